@@ -1,0 +1,1 @@
+"""Everything that touches a patient. Runs inside a hospital."""

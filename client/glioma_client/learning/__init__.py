@@ -1,0 +1,1 @@
+"""Learning from one site's own patients."""

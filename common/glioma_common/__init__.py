@@ -1,0 +1,1 @@
+"""What sites and the coordinator agree on. Reads no patient file."""

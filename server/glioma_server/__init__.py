@@ -1,0 +1,1 @@
+"""The coordinator, which only ever learns sums over sites."""
