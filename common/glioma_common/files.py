@@ -1,0 +1,37 @@
+"""Writing so that a crash leaves the old file or the new one, never a part."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from glioma_common.errors import GliomaError
+
+
+def write_file(path: Path, content: bytes | str, *, private: bool = False) -> None:
+    """Replace `path`. A private file is readable by its owner only, from its first byte."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
+    mode = 0o600 if private else 0o666
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def only_run_in(folder: Path) -> Iterator[None]:
+    """Hold `folder` for this process. The system frees it if the process dies."""
+    try:
+        held = FileLock(folder / "run.lock").acquire(blocking=False)
+    except Timeout:
+        raise GliomaError(f"Another run is using {folder}. Stop it, or let it finish.") from None
+    with held:
+        yield

@@ -1,0 +1,1 @@
+"""The networks that sites train and the coordinator averages."""

@@ -1,0 +1,106 @@
+"""A study's settings. The defaults here are the `standard` preset."""
+
+import math
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from glioma_common.schema import Stored, Strict
+from glioma_common.tasks import TASKS, Task
+
+Predictor = Literal["slice_cnn", "prototypes"]
+SIDES: dict[str, tuple[Predictor, ...]] = {"mri": ("slice_cnn",), "slide": ("prototypes",)}
+
+
+class SplitShares(Strict):
+    train: float = Field(0.6, gt=0, le=1)
+    """Share of each site's labelled patients that trains the model."""
+    validation: float = Field(0.2, ge=0, lt=1)
+    """Share that calibrates it."""
+    test: float = Field(0.2, ge=0, lt=1)
+    """Share that only the last stage sees."""
+
+    @model_validator(mode="after")
+    def _add_up(self) -> Self:
+        if not math.isclose(total := self.train + self.validation + self.test, 1, abs_tol=1e-6):
+            raise ValueError(f"the three shares must add up to 1, not {total:g}")
+        return self
+
+
+class SliceSettings(Strict):
+    count: int = Field(9, ge=1, le=64)
+    """Axial tumour slices per patient."""
+    field_mm: float = Field(112, ge=32, le=320)
+    """Side of the square that is cut around the tumour."""
+
+
+class Training(Strict):
+    rounds: int = Field(20, ge=1, le=10_000)
+    """Times that the sites' weights are averaged."""
+    epochs: int | None = Field(None, ge=1, le=1000)
+    """Passes over a site's data in each round. Unset: from the survey."""
+    batch_size: int = Field(16, ge=1, le=4096)
+    """Examples per step."""
+    optimiser: Literal["adamw", "adagrad"] = "adamw"
+    """Starts afresh at each site in each round."""
+    learning_rate: float = Field(2e-3, gt=0, le=10)
+    """At the first round. It then falls along a cosine."""
+    weight_decay: float = Field(1e-2, ge=0, le=1)
+    """Decoupled for AdamW, an L2 term for Adagrad."""
+    update_rule: str = "fedavg"
+    """How the coordinator applies the mean update: `fedavg` or `fedavgm`."""
+    proximal_mu: float = Field(0, ge=0, le=100)
+    """Above 0, FedProx: each site adds mu/2 times its squared distance from the shared weights."""
+
+
+class SliceCnnSettings(Strict):
+    network: str = "multi_stream"
+    """A name in the table of networks."""
+    width: int = Field(16, ge=4, le=128, multiple_of=4)
+    """Channels of a stream's first convolution."""
+    size_px: int | None = Field(None, ge=16, le=256)
+    """Side of a slice as the network sees it. Unset: from the survey."""
+    outside_scale: float = Field(1 / 3, ge=0, le=1)
+    """Factor on the pixels outside the tumour."""
+    sequence_dropout: float = Field(0.15, ge=0, lt=1)
+    """Chance that a sequence is hidden from a training slice."""
+    vote: Literal["mean", "majority"] = "mean"
+    """A patient's class: the highest mean probability, or the one that most slices choose."""
+    training: Training = Training()
+
+
+class PrototypeSettings(Strict):
+    per_class: int = Field(100, ge=1, le=10_000)
+    """Prototypes per class, shared out among the sites by patient count."""
+    per_patient: int = Field(10, ge=1, le=10_000)
+    """The most that one patient supplies."""
+    diversity: float = Field(0.05, ge=0, le=2)
+    """Least cosine distance of a prototype from every denser patch."""
+    patches_per_slide: int = Field(300, ge=1, le=100_000)
+    """A feature file with more rows is thinned evenly."""
+    pseudo_votes: float = Field(0.5, ge=0, le=100)
+    """Added to each class's votes, so that a single patch is not certainty."""
+
+
+class FusionRule(Strict):
+    threshold: float = Field(0.6, ge=0, le=1, multiple_of=0.01)
+    """C: the slide's answer stands unless its confidence is below this."""
+    below: Literal["mean", "mri"] = "mean"
+    """The answer below C: the mean of both sides' probabilities, or the MRI's."""
+
+
+class Plan(Stored):
+    preset: str = "standard"
+    """Supplies every setting that the file leaves out."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Fixes splits, initial weights and training."""
+    only: tuple[Predictor, ...] = ()
+    """Train only these predictors. Empty: all."""
+    synthetic: bool = False
+    """Marks every output as resting on synthetic patients."""
+    task: Task = TASKS["subtype"]
+    split: SplitShares = SplitShares()
+    slices: SliceSettings = SliceSettings()
+    slice_cnn: SliceCnnSettings = SliceCnnSettings()
+    prototypes: PrototypeSettings = PrototypeSettings()
+    fusion: FusionRule = FusionRule()

@@ -1,0 +1,56 @@
+"""What both commands share: messages, progress, and errors without a traceback."""
+
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from typing import TypeVar
+
+from glioma_common.errors import GliomaError
+
+Item = TypeVar("Item")
+
+RESEARCH_ONLY = "For research only. Not a medical device."
+_SECONDS_BETWEEN_LINES = 10
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
+
+
+def command_line(*words: object) -> str:
+    """A command that can be pasted into a shell."""
+    return shlex.join(map(str, words))
+
+
+def progress(items: Sequence[Item], work: str) -> Iterator[Item]:
+    """A bar on a terminal. Elsewhere, a line now and then."""
+    if sys.stdout.isatty():
+        from rich.markup import escape
+        from rich.progress import track
+
+        yield from track(items, escape(work), transient=True)
+        return
+    started = last_line = time.monotonic()
+    for done, item in enumerate(items, start=1):
+        yield item
+        if (now := time.monotonic()) - last_line >= _SECONDS_BETWEEN_LINES and done < len(items):
+            left = timedelta(seconds=round((now - started) / done * (len(items) - done)))
+            say(f"{work}: {done} of {len(items)}, about {left} left")
+            last_line = now
+
+
+def run_command(command: Callable[[], object]) -> None:
+    # A service manager's stop unwinds as Ctrl-C does, so that children and sockets are closed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command()
+    except GliomaError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"Error: {place}{error.strerror or error}", file=sys.stderr)
+        sys.exit(1)
