@@ -1,0 +1,3 @@
+from glioma_client.cli import main
+
+main()

@@ -1,0 +1,98 @@
+"""The `glioma-client` command. Imports are late, so that `--help` is instant."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from glioma_common.terminal import command_line, run_command, say
+
+app = typer.Typer(
+    help="A hospital's side of a federated glioma study.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Data = Annotated[Path, typer.Argument(help="A folder per patient, and cases.csv. Only read.")]
+HomeFolder = Annotated[
+    Path | None,
+    typer.Option(help="The site's key, cache and studies.", show_default="the user data folder"),
+]
+
+
+@app.command()
+def join(
+    invite: Annotated[Path, typer.Argument(help="The file that the coordinator sent.")],
+    data: Data,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before joining.")] = False,
+    home: HomeFolder = None,
+) -> None:
+    """Join a study. The site's key is made here and never leaves."""
+    from glioma_client.cohort.folder import read_cohort
+    from glioma_client.site.home import Home
+    from glioma_client.site.join import join_study
+    from glioma_common.enrolment import Invite
+    from glioma_common.schema import read_json
+
+    invitation = read_json(Invite, invite)
+    cases = [case for case in read_cohort(data, invitation.task) if case.has_files]
+    labelled = sum(case.entry.label is not None for case in cases)
+    say(
+        f"Study {invitation.coordinator.study} at {invitation.coordinator.address}, "
+        f"as the site {invitation.site}.\n"
+        f"{data} has {len(cases)} patients, {labelled} with a label for {invitation.task.name}.\n"
+        "Counts, weight updates and other sums over patients will leave. Images and ids will not."
+    )
+    if not yes and os.isatty(0):
+        typer.confirm("Join?", abort=True)
+    join_study(Home.at(home), invitation, data)
+    say(
+        f"Joined. Next: {command_line('glioma-client', 'run', *(['--home', home] if home else []))}"
+    )
+
+
+@app.command()
+def run(
+    home: HomeFolder = None,
+    exit_with_stdin: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Take part in the joined study, until it is complete."""
+    if exit_with_stdin:
+        threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
+    from glioma_client.site.home import Home
+    from glioma_common.offline import keep_flower_offline
+
+    site_home = Home.at(home)
+    membership = site_home.membership()
+    keep_flower_offline(site_home.folder)
+    from glioma_client.site.run import run_site
+
+    run_site(site_home, membership)
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="The model folder of a finished study.")],
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The folder for predictions.csv.")],
+    home: Annotated[Path | None, typer.Option(help="Not used: the model is enough.")] = None,
+) -> None:
+    """Predict patients from their MRI, slides or both. Needs no network."""
+    from glioma_client.predict.run import predict_folder
+
+    predict_folder(model, data, out)
+
+
+def _exit_when_stdin_closes() -> None:
+    """Ties a simulated site to its simulation, even if that is killed outright."""
+    while os.read(0, 4096):
+        pass
+    os._exit(1)
+
+
+def main() -> None:
+    run_command(lambda: app(prog_name="glioma-client"))

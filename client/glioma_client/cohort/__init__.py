@@ -1,0 +1,1 @@
+"""A DATA folder: its patients, their labels and their splits."""

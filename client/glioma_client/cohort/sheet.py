@@ -1,0 +1,82 @@
+"""What the sheet says about each patient."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from glioma_client.cohort.table import Row, read_table
+from glioma_common.errors import GliomaError
+from glioma_common.tasks import SPLITS, Split, Task
+
+SHEET_NAMES = ("cases.csv", "cases.tsv", "cases.xlsx")
+_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
+_OLDEST = 120
+
+Choice = TypeVar("Choice", bound=str)
+
+
+@dataclass(frozen=True)
+class Entry:
+    label: int | None = None
+    age: float | None = None
+    split: Split | None = None
+    cells: dict[str, str] = field(default_factory=dict, compare=False)
+
+
+def find_sheet(data: Path) -> Path | None:
+    found = sorted(path for path in data.iterdir() if path.name.casefold() in SHEET_NAMES)
+    if len(found) > 1:
+        raise GliomaError(f"{data} has both {found[0].name} and {found[1].name}. Keep one.")
+    return found[0] if found else None
+
+
+def read_sheet(path: Path, task: Task) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for row in read_table(path, key="id"):
+        try:
+            patient, entry = _patient_id(row), _entry(row, task)
+            if entries.setdefault(patient, entry) != entry:
+                raise ValueError(f"{patient} has an earlier row that says otherwise. Keep one.")
+        except ValueError as error:
+            raise GliomaError(f"{path}, line {row.line}: {error}") from None
+    return entries
+
+
+def _patient_id(row: Row) -> str:
+    if not (patient := row.cells["id"]):
+        raise ValueError("the id is blank. Fill it in, or remove the row.")
+    if "/" in patient or "\\" in patient:
+        raise ValueError(f"the id {patient!r} holds a slash. Use only the name of the folder.")
+    return patient
+
+
+def _entry(row: Row, task: Task) -> Entry:
+    label = _one_of(task.classes, row, task.name)
+    return Entry(
+        label=None if label is None else task.classes.index(label),
+        age=_age(row.cells.get("age", "")),
+        split=_one_of(SPLITS, row, "split"),
+        cells=row.cells,
+    )
+
+
+def _one_of(choices: tuple[Choice, ...], row: Row, column: str) -> Choice | None:
+    cell = row.cells.get(column.casefold(), "")
+    for choice in choices:
+        if cell.casefold() == choice.casefold():
+            return choice
+    if cell.casefold() in _UNKNOWN:
+        return None
+    raise ValueError(f"{column} is {cell!r}. Write {', '.join(choices)}, or leave it blank.")
+
+
+def _age(cell: str) -> float | None:
+    if cell.casefold() in _UNKNOWN:
+        return None
+    try:
+        # No age reaches a thousand, so a comma can only be the decimal mark.
+        if 0 <= (age := float(cell.replace(",", "."))) <= _OLDEST:
+            return age
+    except ValueError:
+        pass
+    raise ValueError(f"age is {cell!r}. Write years from 0 to {_OLDEST}, or leave it blank.")

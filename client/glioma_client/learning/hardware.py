@@ -1,0 +1,33 @@
+"""The device, precision and memory layout that train fastest on this machine."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import nn
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bf16: bool
+
+    def place(self, network: nn.Module) -> None:
+        """Move `network` here, with channels last: convolutions then keep that layout."""
+        network.to(self.device)
+        for parameter in network.parameters():
+            if parameter.dim() in (4, 5):
+                layout = torch.channels_last if parameter.dim() == 4 else torch.channels_last_3d
+                parameter.data = parameter.data.to(memory_format=layout)
+
+    def precision(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+
+@cache
+def best_hardware() -> Hardware:
+    # Emulated bf16 is slower than fp32, so only the processor's own instructions count.
+    if torch.cuda.is_available():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Hardware(torch.device("cuda"), native)
+    return Hardware(torch.device("cpu"), torch.cpu._is_avx512_bf16_supported())

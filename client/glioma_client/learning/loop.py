@@ -1,0 +1,70 @@
+"""The one training loop. A network brings only its loss on a batch of examples."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor, nn
+
+from glioma_client.learning.hardware import best_hardware
+from glioma_common.plan import Training
+
+BatchLoss = Callable[[Tensor], Tensor]
+"""From the indices of some examples to their mean loss."""
+
+
+def seed_for(*parts: object) -> int:
+    """A seed of its own for each study seed, site, stage and round, the same on every run."""
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7])
+
+
+def train(
+    network: nn.Module,
+    batch_loss: BatchLoss,
+    examples: int,
+    training: Training,
+    *,
+    round_index: int,
+    seed: int,
+) -> float:
+    """Train `network` in place for one round, and return its mean loss."""
+    hardware = best_hardware()
+    hardware.place(network)
+    network.train()
+    torch.manual_seed(seed)
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    shared = [parameter.detach().clone() for parameter in parameters if training.proximal_mu]
+    optimiser = _optimiser(parameters, training, learning_rate(training, round_index))
+    losses = []
+    for _ in range(training.epochs or 1):
+        # Even batches: a last one of one example would take a full step on it.
+        for batch in torch.randperm(examples).tensor_split(-(-examples // training.batch_size)):
+            optimiser.zero_grad()
+            with hardware.precision():
+                loss = batch_loss(batch)
+            loss.backward()
+            if training.proximal_mu:
+                _pull_towards(parameters, shared, training.proximal_mu)
+            optimiser.step()
+            losses.append(loss.detach())
+    return float(torch.stack(losses).mean())
+
+
+def learning_rate(training: Training, round_index: int) -> float:
+    return training.learning_rate * (1 + math.cos(math.pi * round_index / training.rounds)) / 2
+
+
+def _optimiser(
+    parameters: Iterable[nn.Parameter], training: Training, rate: float
+) -> torch.optim.Optimizer:
+    if training.optimiser == "adagrad":
+        return torch.optim.Adagrad(parameters, rate, weight_decay=training.weight_decay)
+    return torch.optim.AdamW(parameters, rate, weight_decay=training.weight_decay, fused=True)
+
+
+def _pull_towards(parameters: list[nn.Parameter], shared: list[Tensor], mu: float) -> None:
+    """FedProx: the gradient of mu/2 |w - shared|^2."""
+    for parameter, anchor in zip(parameters, shared, strict=True):
+        if parameter.grad is not None:
+            parameter.grad.add_(parameter.detach() - anchor, alpha=mu)

@@ -1,0 +1,1 @@
+"""From MRI files to what the MRI predictors see."""

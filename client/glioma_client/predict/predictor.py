@@ -1,0 +1,54 @@
+"""A model's answers for one patient. The test stage and `predict` both come through here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from glioma_client.cohort.folder import Case
+from glioma_client.cohort.patient import Patient, prepare_patient
+from glioma_client.predict.members import MEMBERS
+from glioma_common.answers import Answer
+from glioma_common.errors import GliomaError
+from glioma_common.fusion import fuse
+from glioma_common.model import Model
+
+
+@dataclass(frozen=True)
+class Verdict:
+    answers: dict[str, Answer | None]
+    """By predictor: absent if the patient lacks its modality, None if it could not answer."""
+    decided_by: str
+    notes: list[str]
+
+
+class Predictor:
+    def __init__(self, model: Model) -> None:
+        self.manifest = model.manifest
+        self._members: dict[str, Callable[[Patient], Answer | None]] = {
+            name: MEMBERS[name](model) for name in self.manifest.predictors() if name in MEMBERS
+        }
+
+    def predict(self, case: Case, cache: Path | None = None) -> Verdict:
+        slices = self.manifest.slices if self.manifest.members("mri") else None
+        slides = bool(self.manifest.members("slide"))
+        return self.judge(prepare_patient(case, slices, cache, slides=slides))
+
+    def judge(self, patient: Patient) -> Verdict:
+        answers: dict[str, Answer | None] = {}
+        notes = list(patient.problems)
+        for side, held in (("mri", patient.case.has_mri), ("slide", patient.case.has_slide)):
+            if not (held and (members := self.manifest.members(side))):
+                continue
+            for name in members:
+                try:
+                    answers[name] = self._members[name](patient)
+                except GliomaError as error:
+                    answers[name] = None
+                    notes.append(str(error))
+            answers[side] = answers[members[0]]
+        if not answers:
+            notes.append("No files of a kind that this model reads.")
+        answers["fused"], decided_by = fuse(
+            answers.get("slide"), answers.get("mri"), self.manifest.fusion
+        )
+        return Verdict(answers, decided_by, notes)

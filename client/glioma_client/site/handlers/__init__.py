@@ -1,0 +1,1 @@
+"""How a site answers each kind of request."""

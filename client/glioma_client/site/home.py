@@ -1,0 +1,72 @@
+"""The site's home: its key, cache and splits, and a folder for each study."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from platformdirs import user_data_path
+
+from glioma_common.enrolment import Coordinator
+from glioma_common.errors import GliomaError
+from glioma_common.files import write_file
+from glioma_common.schema import Stored, read_json, write_json
+
+
+class Membership(Stored):
+    coordinator: Coordinator
+    site: str
+    data: Path
+
+
+@dataclass(frozen=True)
+class Home:
+    folder: Path
+
+    @classmethod
+    def at(cls, folder: Path | None) -> "Home":
+        return cls(folder or user_data_path("glioma-client", appauthor=False))
+
+    @property
+    def cache(self) -> Path:
+        return self.folder / "cache"
+
+    @property
+    def splits(self) -> Path:
+        return self.folder / "splits.json"
+
+    def study(self, membership: Membership) -> Path:
+        return self.folder / "studies" / membership.coordinator.study
+
+    def model(self, membership: Membership) -> Path:
+        return self.study(membership) / "model"
+
+    def membership(self) -> Membership:
+        """Of the study that was joined last."""
+        if not (path := self.folder / "membership.json").exists():
+            raise GliomaError(
+                f"The site at {self.folder} has joined no study. "
+                "Run `glioma-client join INVITE DATA` first, with the same --home."
+            )
+        return read_json(Membership, path)
+
+    def remember(self, membership: Membership) -> None:
+        write_json(self.folder / "membership.json", membership, private=True)
+
+    def key(self) -> ec.EllipticCurvePrivateKey:
+        """Made on first use. It never leaves."""
+        if not (path := self.folder / "site.key").exists():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            pem = ec.generate_private_key(ec.SECP256R1()).private_bytes(
+                serialization.Encoding.PEM,
+                serialization.PrivateFormat.PKCS8,
+                serialization.NoEncryption(),
+            )
+            write_file(path, pem, private=True)
+        try:
+            key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+        except ValueError:
+            key = None
+        if not isinstance(key, ec.EllipticCurvePrivateKey):
+            raise GliomaError(f"{path} is damaged. Remove it, and join with a new invite.")
+        return key

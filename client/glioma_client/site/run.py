@@ -1,0 +1,18 @@
+"""Taking part in the joined study, until its model has arrived."""
+
+from glioma_client.site.app import SiteApp
+from glioma_client.site.home import Home, Membership
+from glioma_client.site.node import serve
+from glioma_common.files import only_run_in
+from glioma_common.terminal import command_line, say
+
+
+def run_site(home: Home, membership: Membership) -> None:
+    with only_run_in(home.folder):
+        app = SiteApp(home, membership)
+        serve(app, membership.coordinator, home.key(), lambda: app.complete or bool(app.failure))
+    if app.failure:
+        raise app.failure
+    model, data = home.model(membership).absolute(), membership.data
+    command = command_line("glioma-client", "predict", model, data, "--out", "predictions")
+    say(f"The study is complete. To use its model:\n  {command}")

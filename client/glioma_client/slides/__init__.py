@@ -1,0 +1,1 @@
+"""From slide feature files to what the slide predictors see."""
