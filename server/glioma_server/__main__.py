@@ -1,0 +1,3 @@
+from glioma_server.cli import main
+
+main()

@@ -1,0 +1,148 @@
+"""The `glioma-server` command. Imports are late, so that `--help` is instant."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from glioma_common.errors import GliomaError, UsageError
+from glioma_common.offline import keep_flower_offline
+from glioma_common.terminal import command_line, run_command, say
+
+app = typer.Typer(
+    help="The coordinator's side of a federated glioma study.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Study = Annotated[Path, typer.Argument(help="The study's folder.")]
+TaskName = Annotated[str | None, typer.Option(help="subtype (the default), idh or grade.")]
+Preset = Annotated[str | None, typer.Option(help="standard (the default) or quick.")]
+
+
+@app.command()
+def init(
+    study: Study,
+    address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where sites connect.")],
+    bind: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Where to listen, if that differs.")
+    ] = None,
+    task: TaskName = None,
+    preset: Preset = None,
+) -> None:
+    """Make a study: its plan, its CA and its certificate."""
+    from glioma_common.presets import new_plan
+    from glioma_server.study.address import Address
+    from glioma_server.study.folder import StudyFolder, require_new
+
+    require_new(study)
+    plan = new_plan({"task": task, "preset": preset})
+    folder = StudyFolder.create(
+        study, plan, Address.parse(address), Address.parse(bind) if bind else None
+    )
+    say(f"The plan is {folder.plan_file}.")
+    say(f"Next: {command_line('glioma-server', 'invite', study, 'SITE...')}")
+
+
+@app.command()
+def invite(
+    study: Study, sites: Annotated[list[str], typer.Argument(help="A name for each hospital.")]
+) -> None:
+    """Write a one-time invite for each site."""
+    from glioma_server.study.folder import StudyFolder
+    from glioma_server.study.roster import Roster
+    from glioma_server.study.state import Study
+
+    folder = StudyFolder.open(study)
+    if (begun := Study.load(folder.checkpoints)) and set(sites) - set(begun.record.sites):
+        raise GliomaError(
+            f"The study has begun with {', '.join(begun.record.sites)}, and no other site can "
+            f"join it. Make a new study, or remove {folder.checkpoints} to start again."
+        )
+    for path in Roster(folder).invite(sites):
+        say(str(path))
+    say("Send each site its own invite, privately: whoever holds one can join.")
+    say(f"Next: {command_line('glioma-server', 'run', study)}")
+
+
+@app.command()
+def run(study: Study) -> None:
+    """Wait for the invited sites and run the study. Run it again to resume."""
+    keep_flower_offline(study)
+    from glioma_server.coordinator import run_study
+    from glioma_server.report.results import results_of
+    from glioma_server.report.summary import show_results
+    from glioma_server.study.folder import StudyFolder
+
+    folder = StudyFolder.open(study)
+    show_results(results_of([run_study(folder)]))
+    say(f"The study is complete. Its model is {folder.model}.")
+
+
+@app.command()
+def simulate(
+    data: Annotated[
+        Path | None, typer.Argument(help="All patients. Without it, a synthetic cohort.")
+    ] = None,
+    task: TaskName = None,
+    preset: Preset = None,
+    plan: Annotated[Path | None, typer.Option(help="A plan file, in place of a preset.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="PREDICTOR", help="Train only these. Repeatable.")
+    ] = None,
+    sites: Annotated[
+        int | None, typer.Option(min=1, max=32, help="Deal patients to N sites (default 3).")
+    ] = None,
+    split_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A site for each value in this column.")
+    ] = None,
+    folds: Annotated[
+        str | None, typer.Option(metavar="K|site", help="Cross-validate, or leave out each site.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Fixes splits and training.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder.", show_default="under ./studies")
+    ] = None,
+) -> None:
+    """Run a whole federation on this machine."""
+    from glioma_common.presets import new_plan
+    from glioma_server.study.folder import require_new
+
+    _at_most_one({"--preset": preset, "--plan": plan})
+    _at_most_one({"--sites": sites, "--split-by": split_by})
+    settings = new_plan({"task": task, "preset": preset, "only": only or None, "seed": seed}, plan)
+    fold_count = _parse_folds(folds)
+    out = out or Path("studies") / time.strftime("%Y-%m-%d-%H%M%S")
+    require_new(out)
+    keep_flower_offline(out)
+    from glioma_server.report.summary import show_results
+    from glioma_server.simulation.simulate import Options, simulate
+
+    show_results(simulate(out, settings, Options(data, sites, split_by, fold_count)))
+    say(f"metrics.json and predictions.csv are in {out}.")
+    if not folds:
+        patients = data or out / "synthetic-data"
+        predict = ("glioma-client", "predict", out / "model", patients, "--out", "predictions")
+        say(f"To use the model:\n  {command_line(*predict)}")
+
+
+def _at_most_one(options: dict[str, object]) -> None:
+    if len(given := [name for name, value in options.items() if value is not None]) > 1:
+        raise UsageError(f"Give {' or '.join(given)}, not both.")
+
+
+def _parse_folds(folds: str | None) -> int | Literal["site"] | None:
+    if folds is None:
+        return None
+    if folds == "site":
+        return "site"
+    if not folds.isdecimal() or int(folds) < 2:
+        raise UsageError(f"--folds takes a number from 2, or `site`, not {folds!r}.")
+    return int(folds)
+
+
+def main() -> None:
+    run_command(lambda: app(prog_name="glioma-server"))

@@ -1,0 +1,1 @@
+"""The one verb, and the link that carries it."""

@@ -1,0 +1,1 @@
+"""A federation on one machine. It owns all the data, and so plays both roles."""

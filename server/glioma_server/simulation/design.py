@@ -1,0 +1,89 @@
+"""Which simulated hospital holds each patient, and who is tested in each fold."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from glioma_client.cohort.folder import Case
+from glioma_client.cohort.splits import deal, split_cohort, stratified
+from glioma_common.errors import GliomaError, UsageError
+from glioma_common.plan import Plan
+from glioma_common.tasks import Split
+
+MOST_SITES = 32
+
+Hospitals = dict[str, list[Case]]
+Splits = dict[str, Split]
+
+
+def deal_hospitals(cases: Sequence[Case], count: int, seed: int) -> Hospitals:
+    if count > len(cases):
+        raise UsageError(f"{len(cases)} patients cannot fill {count} sites. Lower --sites.")
+    names = [f"site-{index + 1}" for index in range(count)]
+    homes = deal(stratified(cases, seed), dict.fromkeys(names, 1.0))
+    return {name: [case for case in cases if homes[case.id] == name] for name in names}
+
+
+def hospitals_by(cases: Sequence[Case], column: str) -> Hospitals:
+    columns = dict.fromkeys(name for case in cases for name in case.entry.cells)
+    if column.casefold() not in columns:
+        raise UsageError(f"The sheet has no column `{column}`. It has: {', '.join(columns)}.")
+    hospitals: Hospitals = {}
+    spelled: dict[str, str] = {}
+    for case in cases:
+        if not (name := case.entry.cells.get(column.casefold())):
+            raise GliomaError(f"{case.id} has no `{column}` in the sheet. Fill it in.")
+        hospitals.setdefault(spelled.setdefault(name.casefold(), name), []).append(case)
+    if len(hospitals) > MOST_SITES:
+        raise UsageError(
+            f"`{column}` has {len(hospitals)} values, and one machine simulates at most "
+            f"{MOST_SITES} sites. Choose another column, or use --sites."
+        )
+    return dict(sorted(hospitals.items()))
+
+
+def site_names(hospitals: Hospitals) -> dict[str, str]:
+    """A name for each hospital that can be a site's, and so a folder's."""
+    names: dict[str, str] = {}
+    for index, hospital in enumerate(hospitals, start=1):
+        name = re.sub(r"[^A-Za-z0-9]+", "-", hospital).strip("-")[:40] or "site"
+        while name.casefold() in map(str.casefold, names.values()):
+            name = f"{name}-{index}"
+        names[hospital] = name
+    return names
+
+
+def single_split(hospitals: Hospitals, plan: Plan) -> Splits:
+    """Just as each site would split its own patients."""
+    return {
+        patient: split
+        for cases in hospitals.values()
+        for patient, split in split_cohort(cases, plan.split, plan.seed, {}).items()
+    }
+
+
+def cross_validation(
+    hospitals: Hospitals, plan: Plan, folds: int | Literal["site"]
+) -> dict[str, Splits]:
+    """The splits of each fold. Every labelled patient is tested in exactly one."""
+    labelled = [
+        case
+        for cases in hospitals.values()
+        for case in stratified(cases, plan.seed)
+        if case.entry.label is not None
+    ]
+    if folds == "site":
+        if len(hospitals) < 2:
+            raise UsageError("--folds site needs at least two sites.")
+        fold_of = {case.id: name for name, cases in hospitals.items() for case in cases}
+    else:
+        if folds > len(labelled):
+            raise UsageError(f"{len(labelled)} labelled patients cannot fill {folds} folds.")
+        fold_of = deal(labelled, {str(fold + 1): 1.0 for fold in range(folds)})
+    shares: dict[Split, float] = {"train": plan.split.train, "validation": plan.split.validation}
+    everyone = [case.id for cases in hospitals.values() for case in cases]
+    return {
+        fold: {patient: "test" if fold_of.get(patient) == fold else "train" for patient in everyone}
+        | deal([case for case in labelled if fold_of[case.id] != fold], shares)
+        for fold in dict.fromkeys(fold_of[case.id] for case in labelled)
+    }

@@ -1,0 +1,18 @@
+"""Calibrate the fusion threshold on the summed table of paired validation patients."""
+
+from glioma_common.fusion import calibrate
+from glioma_common.plan import SIDES
+from glioma_common.requests import CountFusion
+from glioma_server.federation.verb import Federation
+from glioma_server.stages.skip import SkipStage
+from glioma_server.study.state import Study
+
+
+def fusion(study: Study, federation: Federation) -> None:
+    manifest = study.model.manifest
+    if not all(manifest.members(side) for side in SIDES):
+        raise SkipStage("it needs both an MRI and a slide predictor")
+    table = federation.sum(CountFusion(manifest=manifest), study.model.arrays)["table"]
+    study.record.fusion = calibrate(table, study.plan.fusion.threshold, manifest.task.classes)
+    rule = manifest.fusion.model_copy(update={"threshold": study.record.fusion.threshold})
+    study.model = study.model.with_part("fusion", rule)

@@ -1,0 +1,1 @@
+"""The study folder: its plan, identities and checkpoints."""

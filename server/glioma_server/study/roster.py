@@ -1,0 +1,105 @@
+"""The invited sites and their keys. A file each, so that `invite` can run beside `run`."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+from glioma_common.enrolment import SITE_NAME, Application, Invite, public_pem
+from glioma_common.errors import GliomaError, UsageError
+from glioma_common.schema import Stored, read_json, write_json
+from glioma_common.version import VERSION, compatible, mismatch
+from glioma_server.study.folder import StudyFolder
+
+
+class Member(Stored):
+    token_sha256: str
+    token_used: bool = False
+    public_key: str | None = None
+
+
+class EnrolmentError(GliomaError):
+    """Its message goes to the applicant."""
+
+
+class Roster:
+    def __init__(self, folder: StudyFolder) -> None:
+        self._folder = folder
+        self._records = folder.path / "sites"
+
+    def members(self) -> dict[str, Member]:
+        files = sorted(self._records.glob("*.json"))
+        return {path.stem: read_json(Member, path) for path in files}
+
+    def invite(self, sites: Sequence[str]) -> list[Path]:
+        """Inviting a site again voids its earlier invite. Its key holds until it enrols anew."""
+        members, task = self.members(), self._folder.plan().task
+        _check_names(sites, members)
+        files = []
+        for site in dict.fromkeys(sites):
+            token = secrets.token_urlsafe(32)
+            key = members[site].public_key if site in members else None
+            self._save(site, Member(token_sha256=_digest(token), public_key=key))
+            files.append(self._folder.path / "invites" / f"{site}.invite")
+            invite = Invite(
+                coordinator=self._folder.coordinator(), site=site, token=token, task=task
+            )
+            write_json(files[-1], invite, private=True)
+        return files
+
+    def enrol(self, application: Application) -> str:
+        """Spend the token and return the site's key. Repeating an application changes nothing."""
+        members = self.members()
+        member = members.pop(application.site, None)
+        offered = _digest(application.token)
+        if not member or not secrets.compare_digest(member.token_sha256, offered):
+            raise EnrolmentError(
+                "The invite's token is not known: a newer invite may have replaced it. "
+                "Ask for the current one."
+            )
+        if not compatible(application.version, VERSION):
+            raise EnrolmentError(mismatch(coordinator=VERSION, site=application.version))
+        key = _canonical(application.public_key)
+        if member.token_used and member.public_key != key:
+            raise EnrolmentError(
+                "The invite's token has already been used, with another key. If that was not "
+                "you, tell the coordinator. Either way, ask for a new invite."
+            )
+        if any(other.public_key == key for other in members.values()):
+            raise EnrolmentError(
+                "This key is already enrolled as another site. Give each site its own --home."
+            )
+        self._save(application.site, Member(token_sha256=offered, token_used=True, public_key=key))
+        return key
+
+    def _save(self, site: str, member: Member) -> None:
+        write_json(self._records / f"{site}.json", member, private=True)
+
+
+def _check_names(sites: Sequence[str], members: dict[str, Member]) -> None:
+    spelled = {name.casefold(): name for name in members}
+    for site in sites:
+        if not re.fullmatch(SITE_NAME, site):
+            raise UsageError(
+                f"{site!r} cannot name a site. Use up to 64 letters, digits, dots and dashes."
+            )
+        if (other := spelled.setdefault(site.casefold(), site)) != site:
+            raise UsageError(f"The sites {site} and {other} differ only in case. Rename one.")
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+def _canonical(pem: str) -> str:
+    try:
+        if isinstance(key := load_pem_public_key(pem.encode()), EllipticCurvePublicKey):
+            return public_pem(key)
+    except (ValueError, UnsupportedAlgorithm):
+        pass
+    raise EnrolmentError("The key is not an elliptic-curve public key.")

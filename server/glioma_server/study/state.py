@@ -1,0 +1,72 @@
+"""What the stages read and write, saved after each of them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ConfigDict
+
+from glioma_common.arrays import Arrays, prefixed, under
+from glioma_common.fusion import Calibration
+from glioma_common.model import Manifest, Model
+from glioma_common.plan import Plan
+from glioma_common.schema import Stored
+from glioma_server.study.census import Census
+from glioma_server.study.checkpoints import load_checkpoint, save_checkpoint
+
+_FILE = "study.safetensors"
+
+
+class Record(Stored):
+    model_config = ConfigDict(frozen=False)
+
+    plan: Plan
+    sites: tuple[str, ...] = ()
+    """Those that the study began with."""
+    finished: list[str] = []
+    skipped: dict[str, str] = {}
+    losses: dict[str, list[float]] = {}
+    fusion: Calibration
+
+
+class _Saved(Stored):
+    record: Record
+    manifest: Manifest
+
+
+@dataclass
+class Study:
+    checkpoints: Path
+    record: Record
+    model: Model
+    totals: Arrays = field(default_factory=dict)
+    """Sums that later stages or the results need, under the name of their stage."""
+
+    @classmethod
+    def begin(cls, checkpoints: Path, plan: Plan) -> "Study":
+        manifest = Manifest(
+            task=plan.task, synthetic=plan.synthetic, slices=plan.slices, fusion=plan.fusion
+        )
+        reason = "kept the default: there was nothing to fuse"
+        fusion = Calibration(threshold=plan.fusion.threshold, n=0, reason=reason)
+        return cls(checkpoints, Record(plan=plan, fusion=fusion), Model(manifest))
+
+    @classmethod
+    def load(cls, checkpoints: Path) -> "Study | None":
+        if not (found := load_checkpoint(checkpoints / _FILE, _Saved)):
+            return None
+        saved, arrays = found
+        model = Model(saved.manifest, under("model", arrays))
+        return cls(checkpoints, saved.record, model, under("totals", arrays))
+
+    def save(self) -> None:
+        saved = _Saved(record=self.record, manifest=self.model.manifest)
+        arrays = prefixed("model", self.model.arrays) | prefixed("totals", self.totals)
+        save_checkpoint(self.checkpoints / _FILE, saved, arrays)
+
+    @property
+    def plan(self) -> Plan:
+        return self.record.plan
+
+    @property
+    def census(self) -> Census:
+        return Census(under("survey", self.totals))
