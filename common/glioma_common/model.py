@@ -27,6 +27,7 @@ class SliceCnnSpec(Strict):
     width: int = Field(ge=4, le=128)
     size_px: int = Field(ge=16, le=256)
     outside_scale: float
+    tumour_context: bool
     vote: Literal["mean", "majority"]
 
 

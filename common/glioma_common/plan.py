@@ -35,18 +35,20 @@ class SliceSettings(Strict):
 
 
 class Training(Strict):
-    rounds: int = Field(20, ge=1, le=10_000)
+    rounds: int = Field(30, ge=1, le=10_000)
     """Times that the sites' weights are averaged."""
     epochs: int | None = Field(None, ge=1, le=1000)
     """Passes over a site's data in each round. Unset: from the survey."""
     batch_size: int = Field(16, ge=1, le=4096)
     """Examples per step."""
-    optimiser: Literal["adamw", "adagrad"] = "adamw"
-    """Starts afresh at each site in each round."""
-    learning_rate: float = Field(2e-3, gt=0, le=10)
+    optimiser: Literal["sgd", "adamw", "adagrad"] = "sgd"
+    """SGD has momentum 0.9. Each starts afresh at each site in each round."""
+    learning_rate: float = Field(0.01, gt=0, le=10)
     """At the first round. It then falls along a cosine."""
-    weight_decay: float = Field(1e-2, ge=0, le=1)
-    """Decoupled for AdamW, an L2 term for Adagrad."""
+    weight_decay: float = Field(1e-3, ge=0, le=1)
+    """Decoupled for AdamW, an L2 term for the others."""
+    clip_norm: float = Field(2, ge=0)
+    """The largest length of a step's gradient. 0: any."""
     update_rule: str = "fedavg"
     """How the coordinator applies the mean update: `fedavg` or `fedavgm`."""
     proximal_mu: float = Field(0, ge=0, le=100)
@@ -62,6 +64,8 @@ class SliceCnnSettings(Strict):
     """Side of a slice as the network sees it. Unset: from the survey."""
     outside_scale: float = Field(1 / 3, ge=0, le=1)
     """Factor on the pixels outside the tumour."""
+    tumour_context: bool = True
+    """Also give the network the mask, the place in the head, and a shortcut from the input."""
     sequence_dropout: float = Field(0.15, ge=0, lt=1)
     """Chance that a sequence is hidden from a training slice."""
     vote: Literal["mean", "majority"] = "mean"

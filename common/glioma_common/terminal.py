@@ -1,5 +1,6 @@
 """What both commands share: messages, progress, and errors without a traceback."""
 
+import os
 import shlex
 import signal
 import sys
@@ -45,6 +46,8 @@ def progress(items: Sequence[Item], work: str) -> Iterator[Item]:
 def run_command(command: Callable[[], object]) -> None:
     # A service manager's stop unwinds as Ctrl-C does, so that children and sockets are closed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # OpenMP's idle threads spin for long by default, which slows training tenfold on busy cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     try:
         command()
     except GliomaError as error:

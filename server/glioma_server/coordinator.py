@@ -7,6 +7,7 @@ from collections.abc import Callable
 from glioma_common.errors import GliomaError
 from glioma_common.files import only_run_in
 from glioma_common.model import save_model
+from glioma_common.plan import Plan
 from glioma_common.requests import Terms
 from glioma_common.terminal import say
 from glioma_server.federation.link.link import Link, open_link
@@ -34,7 +35,7 @@ def run_study(
             open_link(folder, listener) as link,
         ):
             say(f"Listening on {folder.identity.bind}. Sites connect to {folder.identity.address}.")
-            federation = _gather(link, study, terms_of(folder, study), watch)
+            federation = _gather(link, study, terms_of(folder, study.plan), watch)
             run_stages(study, federation, LEARNING)
             # Before the delivery, which may have to wait for a site.
             save_model(study.model, folder.model)
@@ -43,8 +44,7 @@ def run_study(
     return study
 
 
-def terms_of(folder: StudyFolder, study: Study) -> Terms:
-    plan = study.plan
+def terms_of(folder: StudyFolder, plan: Plan) -> Terms:
     return Terms(
         study=folder.identity.study,
         task=plan.task,

@@ -2,7 +2,9 @@
 
 import csv
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -42,7 +44,7 @@ def read_table(path: Path, key: str) -> list[Row]:
     return rows
 
 
-def _header_index(lines: list[list[str]], key: str) -> int | None:
+def _header_index(lines: Iterable[list[str]], key: str) -> int | None:
     named = (any(cell.strip().casefold() == key for cell in line) for line in lines)
     return next((index for index, found in enumerate(named) if found), None)
 
@@ -53,12 +55,15 @@ def _text_lines(path: Path, key: str) -> list[list[str]]:
     except UnicodeDecodeError:
         raise GliomaError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
     for separator in ",;\t":
+        reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
         try:
-            lines = list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
+            if _header_index(reader(io.StringIO(text)), key) is not None:
+                # Strictly, or a quote that is never closed would swallow the rows below it.
+                return list(reader(io.StringIO(text), strict=True))
         except csv.Error as error:
-            raise GliomaError(f"{path} cannot be read as a table: {error}") from None
-        if _header_index(lines, key) is not None:
-            return lines
+            raise GliomaError(
+                f"{path} cannot be read as a table ({error}). Look for a stray quote."
+            ) from None
     return []
 
 

@@ -46,6 +46,8 @@ def train(
             loss.backward()
             if training.proximal_mu:
                 _pull_towards(parameters, shared, training.proximal_mu)
+            if training.clip_norm:
+                nn.utils.clip_grad_norm_(parameters, training.clip_norm, foreach=True)
             optimiser.step()
             losses.append(loss.detach())
     return float(torch.stack(losses).mean())
@@ -58,9 +60,14 @@ def learning_rate(training: Training, round_index: int) -> float:
 def _optimiser(
     parameters: Iterable[nn.Parameter], training: Training, rate: float
 ) -> torch.optim.Optimizer:
-    if training.optimiser == "adagrad":
-        return torch.optim.Adagrad(parameters, rate, weight_decay=training.weight_decay)
-    return torch.optim.AdamW(parameters, rate, weight_decay=training.weight_decay, fused=True)
+    decay = training.weight_decay
+    match training.optimiser:
+        case "sgd":
+            return torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay, foreach=True)
+        case "adamw":
+            return torch.optim.AdamW(parameters, rate, weight_decay=decay, foreach=True)
+        case "adagrad":
+            return torch.optim.Adagrad(parameters, rate, weight_decay=decay, foreach=True)
 
 
 def _pull_towards(parameters: list[nn.Parameter], shared: list[Tensor], mu: float) -> None:

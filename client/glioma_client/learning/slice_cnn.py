@@ -62,7 +62,7 @@ def network_input(scan: Scan, spec: SliceCnnSpec) -> tuple[Tensor, Tensor]:
 
 
 def slice_loss(network: nn.Module, data: SliceSet, dropout: float, batch: Tensor) -> Tensor:
-    logits = network(augment(data.slices[batch]), drop_sequences(data.present[batch], dropout))
+    logits, _ = network(augment(data.slices[batch]), drop_sequences(data.present[batch], dropout))
     losses = functional.cross_entropy(logits, data.labels[batch], reduction="none")
     return (losses * data.weights[batch]).mean()
 
@@ -71,7 +71,7 @@ def slice_loss(network: nn.Module, data: SliceSet, dropout: float, batch: Tensor
 def classify(network: nn.Module, scan: Scan, spec: SliceCnnSpec) -> Answer:
     """In fp32 on the processor, one patient at a time, so that the answer is the same anywhere."""
     slices, present = network_input(scan, spec)
-    views = [network(view, present).double().softmax(1) for view in (slices, slices.flip(2))]
+    views = [network(view, present)[0].double().softmax(1) for view in (slices, slices.flip(2))]
     by_slice = torch.stack(views).mean(0).numpy()
     if spec.vote == "mean":
         return Answer.most_probable(by_slice.mean(0))

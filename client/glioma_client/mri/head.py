@@ -1,4 +1,4 @@
-"""Finding the head (the brain, where the skull is stripped), and normalising over it."""
+"""Finding the head (the brain, where the skull is stripped), and normalising within it."""
 
 from dataclasses import dataclass, replace
 
@@ -12,6 +12,9 @@ from glioma_common.errors import GliomaError
 # The head is large, so a coarse grid finds it as well and far sooner.
 _COARSE_MM = np.array([2, 2, 4])
 _ABOVE_BACKGROUND = 0.15
+_SCALP_AND_SKULL_MM, _TUMOUR_MARGIN_MM = 15, 4
+_FEWEST_VOXELS = 100
+_IQR_PER_SD = 1.349
 _IN_PLANE = ndimage.generate_binary_structure(2, 1)[:, :, None]
 
 
@@ -43,12 +46,38 @@ def find_head(volumes: Volumes) -> Head:
     return Head(step, inside | _thinned(volumes.tumour, step))
 
 
-def z_scored(volumes: Volumes, head: Head) -> Volumes:
+def normalised(volumes: Volumes, head: Head) -> Volumes:
+    """Z-scores from the median and quartiles of the healthy brain.
+
+    Scalp, skull and tumour are left out, so that none of them moves the scale.
+    """
+    healthy = _healthy_brain(volumes, head)
     sequences = {}
     for name, volume in volumes.sequences.items():
-        values = head.coarse(volume)[head.inside].astype(np.float64)
-        sequences[name] = (volume - float(values.mean())) / (float(values.std()) or 1)
+        values = head.coarse(volume)[healthy]
+        low, median, high = np.percentile(values, [25, 50, 75]).tolist()
+        sequences[name] = (volume - median) / (
+            (high - low) / _IQR_PER_SD or float(values.std()) or 1
+        )
     return replace(volumes, sequences=sequences)
+
+
+def depth_mm(region: Array, spacing_mm: Array) -> Array:
+    """Each voxel's distance from the region's edge, within its slice: slices can be 7 mm thick."""
+    depth = np.zeros(region.shape, np.float32)
+    for level in np.flatnonzero(region.any((0, 1))):
+        plane = region[:, :, level]
+        depth[:, :, level] = (
+            np.inf if plane.all() else ndimage.distance_transform_edt(plane, spacing_mm[:2])
+        )
+    return depth
+
+
+def _healthy_brain(volumes: Volumes, head: Head) -> Array:
+    spacing = volumes.spacing_mm * head.step
+    deep = depth_mm(head.inside, spacing) > _SCALP_AND_SKULL_MM
+    healthy = deep & (depth_mm(~head.coarse(volumes.tumour), spacing) > _TUMOUR_MARGIN_MM)
+    return healthy if healthy.sum() >= _FEWEST_VOXELS else head.inside
 
 
 def _thinned(volume: Array, step: Array) -> Array:

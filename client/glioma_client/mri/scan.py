@@ -8,7 +8,7 @@ import numpy as np
 
 from glioma_client.cohort.cache import cached
 from glioma_client.cohort.folder import MASK
-from glioma_client.mri.head import find_head, z_scored
+from glioma_client.mri.head import find_head, normalised
 from glioma_client.mri.slices import cut_slices
 from glioma_client.mri.volumes import read_volumes
 from glioma_common.arrays import Array, Arrays
@@ -42,7 +42,7 @@ def _prepare(files: Mapping[str, Path], settings: SliceSettings) -> Arrays:
     volumes = read_volumes(files)
     head = find_head(volumes)
     return {
-        "slices": cut_slices(z_scored(volumes, head), head, settings),
+        "slices": cut_slices(normalised(volumes, head), head, settings),
         "present": np.array([name in volumes.sequences for name in SEQUENCES]),
         "pixel_mm": np.array(volumes.spacing_mm[:2].min()),
     }

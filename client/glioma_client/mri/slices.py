@@ -6,12 +6,11 @@ from scipy import ndimage
 from glioma_client.mri.head import Head
 from glioma_client.mri.volumes import Volumes
 from glioma_common.arrays import Array
-from glioma_common.channels import CHANNELS, MASK, PLACE
+from glioma_common.channels import CHANNELS, IMAGES, MASK, PLACE
 from glioma_common.plan import SliceSettings
 from glioma_common.tasks import SEQUENCES
 
 _LARGEST_PX = 256
-_LARGEST_Z_SCORE = 5
 # The tumour's tips show too little of it.
 _LEAST_SHARE_OF_LARGEST_AREA = 0.25
 
@@ -20,16 +19,18 @@ def cut_slices(volumes: Volumes, head: Head, settings: SliceSettings) -> Array:
     """[slice, channel, x, y] at about the scan's own resolution. A thin tumour gives fewer."""
     levels = _levels(volumes.tumour, settings.count)
     grid = _grid(volumes, settings.field_mm)
-    slices = np.zeros((len(levels), CHANNELS, *grid.shape[1:]), np.float16)
+    slices = np.zeros((len(levels), CHANNELS, *grid.shape[1:]), np.float32)
     sources = {SEQUENCES.index(name): volume for name, volume in volumes.sequences.items()}
     for channel, volume in (sources | {MASK.start: volumes.tumour}).items():
         for row, level in enumerate(levels):
-            plane = volume[:, :, level].astype(np.float32).clip(-_LARGEST_Z_SCORE, _LARGEST_Z_SCORE)
+            plane = volume[:, :, level].astype(np.float32)
             slices[row, channel] = ndimage.map_coordinates(plane, grid, order=1, mode="nearest")
+    # Fat and air lie far from the brain's range. This tames them, and leaves that range as it is.
+    slices[:, IMAGES] = 2 * np.arcsinh(slices[:, IMAGES] / 2)
     centre, radii = head.outline(volumes.tumour)
     across, forward = 2 * (grid - centre[:, None, None]) / radii[:, None, None]
     slices[:, PLACE] = np.abs(across) - 1, forward
-    return slices
+    return slices.astype(np.float16)
 
 
 def _levels(tumour: Array, count: int) -> Array:

@@ -94,12 +94,12 @@ def _volumes(subtype: int, hospital: _Hospital, random: Generator) -> dict[str, 
     depth = 1 - np.linalg.norm((place - centre) / radii, axis=-1)
     tumour = (depth > 0) & brain
     enhancement, flair, t1, t2 = _APPEARANCE[subtype] + random.normal(scale=0.15, size=4)
-    folds = 0.08 * np.sin(place @ random.normal(scale=0.15, size=3))
+    folds = 0.25 * np.sin(place @ random.normal(scale=0.15, size=3))
     contrasts = {
         "t1": 1 + folds - t1 * tumour,
         "t1ce": 1 + folds - t1 * tumour / 2 + max(enhancement, 0) * (tumour & (depth < 0.45)),
         "t2": 1 - folds + t2 * tumour,
-        "flair": 1 - folds / 2 + flair * tumour,
+        "flair": 1 - folds + flair * tumour,
     }
     volumes = {
         name: np.abs(random.normal(image, hospital.noise)) * brain * hospital.gain

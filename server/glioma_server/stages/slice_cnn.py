@@ -45,6 +45,7 @@ def _spec(study: Study) -> SliceCnnSpec:
         width=settings.width,
         size_px=settings.size_px or max(16, min(native_px, _LARGEST_PX)),
         outside_scale=settings.outside_scale,
+        tumour_context=settings.tumour_context,
         vote=settings.vote,
     )
 

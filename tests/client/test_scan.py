@@ -1,0 +1,95 @@
+import shutil
+from itertools import permutations
+
+import nibabel
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from glioma_client.cohort.folder import read_cohort
+from glioma_client.cohort.patient import prepare_patient
+from glioma_common.plan import SliceSettings
+from glioma_common.tasks import TASKS
+
+
+@pytest.fixture(scope="module")
+def original(cohort):
+    return next(case for case in read_cohort(cohort, TASKS["idh"]) if len(case.volumes) == 5)
+
+
+@pytest.fixture
+def folder(original, cohort, tmp_path):
+    return shutil.copytree(cohort / original.id, tmp_path / "data" / "copy")
+
+
+def prepared(folder, cache=None, **slices):
+    (case,) = read_cohort(folder.parent, TASKS["idh"])
+    return prepare_patient(case, SliceSettings(**slices), cache)
+
+
+def file_of(folder, role):
+    return next(folder.glob(f"*_{role}.nii.gz"))
+
+
+def rewrite(folder, role, change):
+    image = nibabel.load(file_of(folder, role))
+    changed = nibabel.Nifti1Image(change(image.get_fdata()), image.affine)
+    changed.to_filename(file_of(folder, role))
+
+
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(list(permutations(range(3)))), st.tuples(*[st.sampled_from([1, -1])] * 3))
+def test_orientation_and_intensity_scale_do_not_matter(original, folder, axes, flips):
+    for role in ("t1", "seg"):
+        image = nibabel.load(original.volumes[role][0])
+        image.as_reoriented(np.array([axes, flips]).T).to_filename(file_of(folder, role))
+    rewrite(folder, "t1", lambda voxels: voxels[..., None] * 0.01 - 3)
+    clean = prepare_patient(original, SliceSettings()).scan.slices
+    np.testing.assert_allclose(prepared(folder).scan.slices, clean, atol=0.01)
+
+
+def test_a_sequence_on_another_grid_is_brought_onto_the_masks(folder):
+    clean = prepared(folder).scan.slices
+    image = nibabel.load(file_of(folder, "flair"))
+    image.slicer[2:, 1:].to_filename(file_of(folder, "flair"))
+    np.testing.assert_allclose(prepared(folder).scan.slices, clean, atol=0.01)
+
+
+def test_a_blank_sequence_is_missing(folder):
+    rewrite(folder, "t2", np.zeros_like)
+    assert prepared(folder).scan.sequences == ("t1", "t1ce", "flair")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda f: file_of(f, "seg").unlink(), "no tumour mask"),
+        (lambda f: rewrite(f, "seg", np.zeros_like), "marks no tumour"),
+        (lambda f: rewrite(f, "t1", lambda v: np.stack([v, v], -1)), "one 3D volume"),
+        (lambda f: (f / "other_t1.nii").touch(), "are a t1. Keep one"),
+        (lambda f: file_of(f, "t1").write_text("text"), "t1.nii.gz cannot be read"),
+        (lambda f: (p := file_of(f, "t2")).write_bytes(p.read_bytes()[:5000]), "cannot be read"),
+    ],
+)
+def test_a_bad_scan_is_named_and_costs_only_the_mri(folder, spoil, message):
+    had_slide = prepared(folder).feature_width
+    spoil(folder)
+    patient = prepared(folder)
+    assert (patient.scan, patient.feature_width) == (None, had_slide)
+    assert message in patient.problems[0]
+
+
+def test_the_cache_is_keyed_by_content_and_settings(folder, tmp_path):
+    cache = tmp_path / "cache"
+    first = prepared(folder, cache).scan.slices
+    (entry,) = cache.iterdir()
+    written = entry.stat().st_mtime_ns
+    np.testing.assert_array_equal(prepared(folder, cache).scan.slices, first)
+    assert entry.stat().st_mtime_ns == written
+
+    entry.write_bytes(b"damaged")
+    np.testing.assert_array_equal(prepared(folder, cache).scan.slices, first)
+    assert len(prepared(folder, cache, count=2).scan.slices) == 2
+    rewrite(folder, "t1", np.square)
+    assert not np.array_equal(prepared(folder, cache).scan.slices, first)

@@ -1,0 +1,108 @@
+import json
+import signal
+from collections import Counter
+
+import psutil
+import pytest
+
+from glioma_client.cohort.folder import read_cohort
+from glioma_server.simulation import design
+from support.commands import client, server, tiny_plan_file, wait_until
+from support.local import read_rows, tiny_plan
+
+
+def assert_predict_agrees(study, data, out):
+    client("predict", study / "model", data, "--out", out)
+    again = {row["id"]: row for row in read_rows(out / "predictions.csv")}
+    rows = read_rows(study / "predictions.csv")
+    for row in rows:
+        for column, value in again[row["id"]].items():
+            if value and "p_" in column:
+                assert float(row[column]) == pytest.approx(float(value), abs=2e-6)
+            else:
+                assert row[column] == value
+    fused = json.loads((study / "metrics.json").read_text())["test"]["fused"]
+    assert fused["n"] == len(rows) > 0
+    assert fused["accuracy"] == sum(row["predicted"] == row["true"] for row in rows) / len(rows)
+
+
+def test_without_data_it_makes_a_synthetic_study_and_says_so(tmp_path):
+    study = tmp_path / "study"
+    said = server("simulate", "--plan", tiny_plan_file(tmp_path), "--sites", 2, "--out", study)
+    assert "SYNTHETIC" in said
+    assert json.loads((study / "metrics.json").read_text())["synthetic"]
+    rows = read_rows(study / "predictions.csv")
+    assert all("synthetic" in row["note"] for row in rows)
+    assert {row["site"] for row in rows} == {"site-1", "site-2"}
+    assert_predict_agrees(study, study / "synthetic-data", tmp_path / "again")
+
+
+def test_three_real_hospitals(real_data, tmp_path):
+    data, study = real_data / "tcga-paired", tmp_path / "study"
+    server("simulate", data, "--split-by", "site", "--task", "subtype", "--out", study)
+    assert {row["site"] for row in read_rows(study / "predictions.csv")} == {"CS", "DU", "HT"}
+    assert_predict_agrees(study, data, tmp_path / "again")
+
+
+def test_folds_test_each_labelled_patient_once_and_pool_the_metrics(cohort, tmp_path):
+    study = tmp_path / "study"
+    server("simulate", cohort, "--only", "prototypes", "--folds", "site", "--out", study)
+    rows = read_rows(study / "predictions.csv")
+    labelled = [row["id"] for row in read_rows(cohort / "cases.csv") if row["subtype"]]
+    assert [row["id"] for row in rows] == labelled
+    assert all(row["fold"] == row["site"] for row in rows)
+    metrics = json.loads((study / "metrics.json").read_text())
+    assert metrics["skipped"]["slice_cnn"] == "the plan asks only for prototypes"
+    right = sum(row["predicted"] == row["true"] for row in rows)
+    assert metrics["test"]["fused"]["accuracy"] == right / len(labelled)
+
+
+def test_folds_are_even_by_site_and_class_and_follow_the_seed(cohort):
+    plan = tiny_plan()
+    cases = read_cohort(cohort, plan.task)
+    hospitals = design.hospitals_by(cases, "site")
+    folds = design.cross_validation(hospitals, plan, 5)
+    for case in cases:
+        times = sum(splits[case.id] == "test" for splits in folds.values())
+        assert times == (case.entry.label is not None)
+    cells = [
+        Counter((c.entry.cells["site"], c.entry.label) for c in cases if splits[c.id] == "test")
+        for splits in folds.values()
+    ]
+    assert all(abs(fold[cell] - cells[0][cell]) <= 1 for fold in cells for cell in fold)
+    assert folds != design.cross_validation(hospitals, tiny_plan(seed=1), 5)
+
+
+def test_any_hospital_name_becomes_a_site_name_of_its_own():
+    names = design.site_names(dict.fromkeys(["St Mary's", "st mary/s", "..", "北京"]))
+    assert list(names.values()) == ["St-Mary-s", "st-mary-s-2", "site", "site-4"]
+
+
+def running_simulation(processes, cohort, tmp_path):
+    simulation = processes.start("glioma-server", "simulate", cohort, "--out", tmp_path / "study")
+    simulation.wait_for("Stage 2")
+    sites = psutil.Process(simulation.pid).children(recursive=True)
+    assert len(sites) == 3
+    return simulation, sites
+
+
+def gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_no_process_is_left_behind(processes, cohort, tmp_path, stop, code):
+    simulation, sites = running_simulation(processes, cohort, tmp_path)
+    simulation.send_signal(stop)
+    simulation.finish(expect=code)
+    assert wait_until(lambda: all(map(gone, sites)), seconds=20)
+
+
+def test_a_dead_site_ends_the_simulation_and_is_named(processes, cohort, tmp_path):
+    simulation, sites = running_simulation(processes, cohort, tmp_path)
+    sites[0].kill()
+    assert "stopped with code -9" in simulation.finish(expect=1)
+    assert all(map(gone, sites))

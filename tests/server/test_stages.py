@@ -1,0 +1,182 @@
+"""Whole studies in one process: sums against pooled patients, skipping, and resuming."""
+
+import shutil
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+from sklearn import metrics as reference
+
+from glioma_client.cohort.folder import read_cohort
+from glioma_client.cohort.patient import prepare_patient
+from glioma_client.learning.prototypes import unit_length
+from glioma_client.predict.predictor import Predictor
+from glioma_client.site.handlers.prototypes import class_prototypes
+from glioma_client.slides.features import read_features
+from glioma_common import wire
+from glioma_common.arrays import to_bytes
+from glioma_common.errors import GliomaError
+from glioma_common.fusion import calibrate, count_pairs
+from glioma_common.requests import TrainSliceCnn
+from glioma_server.report.results import results_of
+from glioma_server.simulation import design
+from support.local import TINY, LocalStudy, tiny_plan
+
+
+def verdicts(local, split):
+    predictor = Predictor(local.study.model)
+    return [(case.entry.label, predictor.predict(case).answers) for case in local.cases(split)]
+
+
+def test_the_test_stage_equals_the_pooled_patients(trained):
+    everyone = verdicts(trained, "test")
+    scores = results_of([trained.study])["test"]
+    assert {"slice_cnn", "mri", "prototypes", "slide", "fused"} <= scores.keys()
+    for name, found in scores.items():
+        truth, answers = zip(*[(t, a[name]) for t, a in everyone if name in a], strict=True)
+        called = [answer.label for answer in answers]
+        binned = np.floor(np.array([answer.probabilities for answer in answers]) * 100 + 1e-9)
+        aucs = [reference.roc_auc_score(np.equal(truth, c), binned[:, c]) for c in range(3)]
+        assert found["confusion"] == reference.confusion_matrix(truth, called).tolist()
+        assert found["kappa"] == pytest.approx(reference.cohen_kappa_score(truth, called))
+        assert found["auc"] == pytest.approx(np.mean(aucs))
+
+
+def test_the_threshold_equals_that_of_the_pooled_patients(trained):
+    pairs = [
+        (truth, answers["slide"], answers["mri"])
+        for truth, answers in verdicts(trained, "validation")
+        if {"slide", "mri"} <= answers.keys()
+    ]
+    pooled = calibrate(count_pairs(pairs, 3, trained.plan.fusion), 0.6, trained.plan.task.classes)
+    assert trained.study.record.fusion == pooled
+    assert pooled.n > 10
+
+
+def test_the_summed_classifier_equals_one_of_all_sites_prototypes(trained):
+    settings = trained.plan.prototypes
+    everyones = []
+    for label in range(3):
+        holders = [c for c in trained.cases("train") if c.has_slide and c.entry.label == label]
+        by_site = [[c for c in holders if c in cases] for cases in trained.hospitals.values()]
+        chosen = [
+            class_prototypes(
+                [prepare_patient(c, None) for c in own], len(own) / len(holders), settings
+            )
+            for own in by_site
+        ]
+        everyones.append(np.concatenate(chosen))
+    assert trained.study.model.manifest.prototypes.counts == tuple(map(len, everyones))
+    predictor = Predictor(trained.study.model)
+    for case in (case for case in trained.cases("test") if case.has_slide):
+        patches = unit_length(read_features(case.feature_files, settings.patches_per_slide))
+        mean_cosines = np.stack([(patches @ own.T).mean(1) for own in everyones], axis=1)
+        votes = np.bincount(mean_cosines.argmax(1), minlength=3) + settings.pseudo_votes
+        found = predictor.predict(case).answers["prototypes"].probabilities
+        assert found == pytest.approx(votes / votes.sum())
+
+
+def test_a_site_without_t2_does_not_dilute_that_stream(trained):
+    replies = [wire.arrays_of(reply.content) for reply in trained.grid.received.values()]
+    with_t2, _, without = [reply for reply in replies if "patients/t2" in reply][:3]
+    assert with_t2["patients/t2"] > 0
+    assert without["patients/t2"] == 0 < without["patients/flair"]
+
+
+def test_one_patients_own_vector_never_leaves(cohort, tmp_path):
+    plan = tiny_plan()
+    cases = [c for c in read_cohort(cohort, plan.task) if c.has_slide and c.has_mri]
+    cases = [case for case in cases if case.entry.label is not None]
+    hospitals = {"large": cases[1:], "lone": cases[:1]}
+    local = LocalStudy(tmp_path, cohort, plan, hospitals=hospitals)
+    local.run()
+    assert local.splits[cases[0].id] == "train"
+    survey, *later = list(local.grid.received.values())[1::2]
+    assert wire.arrays_of(survey.content)["patients"].any()
+    for reply in later:
+        reals = [a for a in wire.arrays_of(reply.content).values() if a.dtype.kind == "f"]
+        assert not any(array.any() for array in reals)
+
+
+def test_test_patients_do_not_shape_the_model(trained, cohort, tmp_path):
+    kept = {
+        name: [case for case in cases if trained.splits[case.id] != "test"]
+        for name, cases in trained.hospitals.items()
+    }
+    without = LocalStudy(
+        tmp_path, cohort, trained.plan, hospitals=kept, splits=trained.splits
+    ).run()
+    assert without.model.manifest == trained.study.model.manifest
+    assert to_bytes(without.model.arrays) == to_bytes(trained.study.model.arrays)
+    assert without.record.skipped["test"] == "no site has a labelled test patient"
+
+
+def test_a_study_resumes_from_its_last_round_to_the_same_model(trained, cohort, tmp_path):
+    local = LocalStudy(tmp_path, cohort, trained.plan)
+    real_sum = local.federation.sum
+
+    def dies_in_the_last_round(request, arrays=None):
+        if isinstance(request, TrainSliceCnn) and request.round == 2:
+            raise KeyboardInterrupt
+        return real_sum(request, arrays)
+
+    local.federation.sum = dies_in_the_last_round
+    with pytest.raises(KeyboardInterrupt):
+        local.run()
+    local.restart()
+    assert to_bytes(local.run().model.arrays) == to_bytes(trained.study.model.arrays)
+    assert wire.order_of(local.grid.sent[0].content).request.round == 2
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_true_labels_are_learned_and_shuffled_ones_score_at_chance(cohort, tmp_path, shuffled):
+    training = {"rounds": 8, "epochs": 3}
+    plan = tiny_plan(task="idh", slice_cnn=TINY["slice_cnn"] | {"training": training})
+    cases = [case for case in read_cohort(cohort, plan.task) if case.entry.label is not None]
+    if shuffled:
+        entries = [case.entry for case in cases]
+        order = np.random.default_rng(0).permutation(len(cases))
+        cases = [
+            replace(case, entry=replace(case.entry, label=entries[other].label))
+            for case, other in zip(cases, order, strict=True)
+        ]
+    hospitals = design.hospitals_by(cases, "site")
+    folds = [
+        LocalStudy(tmp_path / fold, cohort, plan, hospitals=hospitals, splits=splits).run()
+        for fold, splits in design.cross_validation(hospitals, plan, 3).items()
+    ]
+    for name, scores in results_of(folds)["test"].items():
+        for metric in ("auc", "balanced_accuracy"):
+            low, high = scores["intervals"][metric]
+            assert low < 0.5 < high if shuffled else low > 0.5, (name, metric, low, high)
+
+
+def without(cohort, folder, *patterns):
+    return shutil.copytree(cohort, folder / "data", ignore=shutil.ignore_patterns(*patterns))
+
+
+def study_of(data, folder):
+    cases = [case for case in read_cohort(data, tiny_plan().task) if case.has_files]
+    return LocalStudy(folder, data, tiny_plan(), hospitals=design.hospitals_by(cases, "site"))
+
+
+def test_stages_without_data_are_skipped_with_the_reason(cohort, tmp_path):
+    results = results_of([study_of(without(cohort, tmp_path, "*.gz"), tmp_path).run()])
+    assert "no labelled training patient has MRI" in results["skipped"]["slice_cnn"]
+    assert "fusion" in results["skipped"]
+    assert results["test"]["fused"] == results["test"]["slide"]
+
+
+def test_a_study_that_can_train_nothing_says_why(cohort, tmp_path):
+    with pytest.raises(GliomaError, match="No site has a usable training patient"):
+        study_of(without(cohort, tmp_path, "*.h5", "*_seg*"), tmp_path).run()
+
+
+def test_a_site_with_another_feature_width_is_named(cohort, tmp_path):
+    local = study_of(without(cohort, tmp_path, "*.gz"), tmp_path)
+    for case in local.hospitals["site-2"]:
+        with h5py.File(case.feature_files[0], "w") as file:
+            file["features"] = np.ones((3, 7))
+    with pytest.raises(GliomaError, match="site-2 has slide feature files of another width"):
+        local.run()
