@@ -10,12 +10,15 @@ from pydantic import Field
 from glioma_common.arrays import Arrays, from_bytes, prefixed, to_bytes
 from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
-from glioma_common.plan import SIDES, FusionRule, PrototypeSettings, SliceSettings
+from glioma_common.plan import SIDES, FusionRule, Mixture, PrototypeSettings, SliceSettings
 from glioma_common.schema import Stored, Strict, read_json, write_json
 from glioma_common.tasks import MriSequence, Task
 from glioma_common.version import VERSION
 
 MOST_FEATURES = 8192
+CROSS_FITTING_FOLDS = 5
+
+Pair = tuple[MriSequence, MriSequence]
 
 
 class SliceCnnSpec(Strict):
@@ -31,6 +34,27 @@ class SliceCnnSpec(Strict):
     vote: Literal["mean", "majority"]
 
 
+class GanSpec(Strict):
+    """All that builds the generators. No published model holds them."""
+
+    network: str
+    pairs: tuple[Pair, ...] = Field(min_length=1, max_length=6)
+    width: int = Field(ge=4, le=128)
+    size_px: int = Field(ge=16, le=256)
+
+    def directions(self) -> dict[str, Pair]:
+        """Each generator's source and target, by the name of its group of parameters."""
+        both_ways = [
+            way for first, second in self.pairs for way in ((first, second), (second, first))
+        ]
+        return {f"{source}_to_{target}": (source, target) for source, target in both_ways}
+
+
+class DescriptorSpec(Strict):
+    names: tuple[str, ...]
+    penalty: float
+
+
 class PrototypeSpec(Strict):
     settings: PrototypeSettings
     width: int = Field(ge=1, le=MOST_FEATURES)
@@ -44,6 +68,8 @@ class Manifest(Stored):
     slices: SliceSettings
     fusion: FusionRule
     slice_cnn: SliceCnnSpec | None = None
+    descriptors: DescriptorSpec | None = None
+    mri: Mixture
     prototypes: PrototypeSpec | None = None
     weights_sha256: str = ""
 

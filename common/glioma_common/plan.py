@@ -1,15 +1,26 @@
 """A study's settings. The defaults here are the `standard` preset."""
 
 import math
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from glioma_common.schema import Stored, Strict
 from glioma_common.tasks import TASKS, Task
 
-Predictor = Literal["slice_cnn", "prototypes"]
-SIDES: dict[str, tuple[Predictor, ...]] = {"mri": ("slice_cnn",), "slide": ("prototypes",)}
+Predictor = Literal["slice_cnn", "descriptors", "prototypes"]
+SIDES: dict[str, tuple[Predictor, ...]] = {
+    "mri": ("slice_cnn", "descriptors"),
+    "slide": ("prototypes",),
+}
+ANSWERS = (*(name for side, members in SIDES.items() for name in (*members, side)), "fused")
 
 
 class SplitShares(Strict):
@@ -44,7 +55,9 @@ class Training(Strict):
     optimiser: Literal["sgd", "adamw", "adagrad"] = "sgd"
     """SGD has momentum 0.9. Each starts afresh at each site in each round."""
     learning_rate: float = Field(0.01, gt=0, le=10)
-    """At the first round. It then falls along a cosine."""
+    """In the first round."""
+    schedule: Literal["cosine"] | tuple[tuple[PositiveInt, PositiveFloat], ...] = "cosine"
+    """How the rate falls: along a cosine, or in steps of [rounds done, new rate]."""
     weight_decay: float = Field(1e-3, ge=0, le=1)
     """Decoupled for AdamW, an L2 term for the others."""
     clip_norm: float = Field(2, ge=0)
@@ -60,7 +73,7 @@ class SliceCnnSettings(Strict):
     """A name in the table of networks."""
     width: int = Field(16, ge=4, le=128, multiple_of=4)
     """Channels of a stream's first convolution."""
-    size_px: int | None = Field(None, ge=16, le=256)
+    size_px: int | None = Field(None, ge=16, le=256, multiple_of=2)
     """Side of a slice as the network sees it. Unset: from the survey."""
     outside_scale: float = Field(1 / 3, ge=0, le=1)
     """Factor on the pixels outside the tumour."""
@@ -68,9 +81,78 @@ class SliceCnnSettings(Strict):
     """Also give the network the mask, the place in the head, and a shortcut from the input."""
     sequence_dropout: float = Field(0.15, ge=0, lt=1)
     """Chance that a sequence is hidden from a training slice."""
+    strong_augmentation: bool = True
+    """Turn, zoom and change intensities, besides flipping and shifting."""
     vote: Literal["mean", "majority"] = "mean"
     """A patient's class: the highest mean probability, or the one that most slices choose."""
     training: Training = Training()
+
+
+class PropagationSettings(Strict):
+    enabled: bool = True
+    """Estimate the labels of unlabelled training patients."""
+    neighbours: int = Field(10, ge=1, le=1000)
+    """k: a slice's edges to other patients' slices."""
+    mu: float = Field(0.1, ge=1e-3, le=1000)
+    """Weight of staying close to the seeds."""
+    consistency: float = Field(1, ge=0, le=1000)
+    """lambda: weight of a patient's slices agreeing."""
+    model_weight: float = Field(1, ge=0, le=1000)
+    """Weight of the CNN's probabilities as seeds. At 0 it seeds only classes that a site lacks."""
+    class_mass: bool = True
+    """Normalise each class's mass, so that the majority does not take all."""
+    confidence_weights: bool = True
+    """Train on an estimated label in proportion to its confidence."""
+
+
+class GanSettings(Strict):
+    enabled: bool = True
+    """Make synthetic patients to pretrain on."""
+    network: str = "pairwise_unet"
+    """A name in the table of networks."""
+    width: int = Field(16, ge=4, le=128)
+    """Channels of a generator's first convolution."""
+    l1_weight: float = Field(100, ge=0, le=10_000)
+    """Weight of the pixel loss beside the adversarial one."""
+    tumour_weight: float = Field(5, ge=1, le=1000)
+    """Weight of a tumour pixel in the pixel loss, where others have 1."""
+    apart_from_source: bool = True
+    """In the check, give a synthetic patient no edge to its source."""
+    training: Training = Training(
+        rounds=12, batch_size=8, optimiser="adamw", learning_rate=2e-3, weight_decay=0, clip_norm=0
+    )
+
+
+class RefinementSettings(Strict):
+    keep: Literal["if_better", "always"] = "if_better"
+    """When the second slice CNN replaces the first: on validation evidence, or always."""
+    ablate: bool = False
+    """Also train it without the estimated labels, and without the GAN."""
+    pretraining: Training = Training(rounds=10)
+    """On the synthetic patients."""
+    training: Training = Training()
+    """On real slices, after pretraining. Without pretraining, `slice_cnn.training` holds."""
+
+
+class DescriptorSettings(Strict):
+    penalty: float = Field(10, ge=0.01, le=1e6)
+    """L2 strength, 1/C in scikit-learn. A tenth and ten times this are tried beside it."""
+    age_only: bool = False
+    """Leave out all that comes from the images."""
+
+
+class Mixture(Strict):
+    weights: dict[str, NonNegativeFloat] = {"slice_cnn": 0.2, "descriptors": 0.8}
+    """Of each predictor's probabilities in their mean."""
+    sharpness: float = Field(1, gt=0, le=100)
+    """The power to which that mean is raised: one over a temperature."""
+
+    @field_validator("weights")
+    @classmethod
+    def _known(cls, weights: dict[str, float]) -> dict[str, float]:
+        if unknown := weights.keys() - set(get_args(Predictor)):
+            raise ValueError(f"there is no predictor named {min(unknown)!r}")
+        return weights
 
 
 class PrototypeSettings(Strict):
@@ -102,9 +184,16 @@ class Plan(Stored):
     """Train only these predictors. Empty: all."""
     synthetic: bool = False
     """Marks every output as resting on synthetic patients."""
+    calibrate_mri: bool = True
+    """Let validation patients change the MRI answer's weights and sharpness."""
     task: Task = TASKS["subtype"]
     split: SplitShares = SplitShares()
     slices: SliceSettings = SliceSettings()
     slice_cnn: SliceCnnSettings = SliceCnnSettings()
+    propagation: PropagationSettings = PropagationSettings()
+    gan: GanSettings = GanSettings()
+    refinement: RefinementSettings = RefinementSettings()
+    descriptors: DescriptorSettings = DescriptorSettings()
+    mri: Mixture = Mixture()
     prototypes: PrototypeSettings = PrototypeSettings()
     fusion: FusionRule = FusionRule()

@@ -1,5 +1,6 @@
 """Presets, and plans made from them or read from a file."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,58 @@ from glioma_common.tasks import TASKS
 
 Settings = dict[str, Any]
 
-PRESETS: dict[str, Settings] = {
-    "standard": {},
-    "quick": {
+# Keras adds this times |w|^2 to the loss, and torch adds its decay times w to the gradient.
+_KERAS_L2 = 1e-4
+
+
+def _quick(task: str) -> Settings:
+    training = {"rounds": 12, "epochs": 2}
+    return {
         "slices": {"count": 5},
-        "slice_cnn": {"width": 8, "size_px": 32, "training": {"rounds": 12, "epochs": 2}},
-    },
+        "slice_cnn": {"width": 8, "size_px": 32, "training": training},
+        "gan": {"width": 8, "training": {"rounds": 5, "epochs": 1}},
+        "refinement": {"pretraining": {"rounds": 4, "epochs": 1}, "training": training},
+    }
+
+
+def _paper(task: str) -> Settings:
+    """An epoch of the paper is a round here. Ge gives one schedule for grade and one for IDH."""
+
+    def adagrad(rounds: int, rate: float, *steps: tuple[int, float]) -> Settings:
+        schedule = {"rounds": rounds, "epochs": 1, "learning_rate": rate, "schedule": steps}
+        return schedule | {
+            "optimiser": "adagrad",
+            "batch_size": 9,
+            "weight_decay": 2 * _KERAS_L2,
+            "clip_norm": 0,
+        }
+
+    if task == "grade":
+        first, second = adagrad(70, 1e-4, (50, 1e-5)), adagrad(70, 1e-4, (40, 1e-6))
+    else:
+        first, second = adagrad(100, 1e-4, (30, 1e-5), (60, 1e-6)), adagrad(50, 1e-5)
+    return {
+        "only": ["slice_cnn", "prototypes"],
+        "calibrate_mri": False,
+        "split": {"train": 0.6, "validation": 0.1, "test": 0.3},
+        "slice_cnn": {
+            "tumour_context": False,
+            "strong_augmentation": False,
+            "vote": "majority",
+            "training": first,
+        },
+        "propagation": {"model_weight": 0, "class_mass": False, "confidence_weights": False},
+        "gan": {"apart_from_source": False},
+        "refinement": {"keep": "always", "pretraining": first, "training": second},
+        "prototypes": {"pseudo_votes": 0},
+        "fusion": {"below": "mri"},
+    }
+
+
+PRESETS: dict[str, Callable[[str], Settings]] = {
+    "standard": lambda task: {},
+    "quick": _quick,
+    "paper": _paper,
 }
 
 
@@ -52,7 +99,8 @@ def _complete(settings: Settings, source: Path | str) -> Plan:
                 "your own column's `name` and `classes` under [task] in the plan."
             )
         settings = settings | {"task": TASKS[task.casefold()].model_dump()}
-    base = _merge(Plan().model_dump(), PRESETS[preset])
+    name = task.get("name") if isinstance(task := settings.get("task"), dict) else None
+    base = _merge(Plan().model_dump(), PRESETS[preset](str(name)))
     # A task is given whole: its name must not meet another task's classes.
     if "task" in settings:
         del base["task"]

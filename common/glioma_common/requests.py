@@ -9,11 +9,21 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from glioma_common.arrays import MOST_COUNTED, Arrays, ArraySpec, Layout, counts, reals
+from glioma_common.descriptors import DESCRIPTORS
+from glioma_common.evidence import gains_layout
 from glioma_common.fusion import CONFIDENCE_BINS
 from glioma_common.groups import group_of
 from glioma_common.metrics import SCORE_BINS
-from glioma_common.model import MOST_FEATURES, Manifest, SliceCnnSpec
-from glioma_common.plan import PrototypeSettings, SliceSettings, SplitShares, Training
+from glioma_common.model import MOST_FEATURES, GanSpec, Manifest, SliceCnnSpec
+from glioma_common.plan import (
+    GanSettings,
+    Mixture,
+    PropagationSettings,
+    PrototypeSettings,
+    SliceSettings,
+    SplitShares,
+    Training,
+)
 from glioma_common.schema import Strict
 from glioma_common.tasks import SEQUENCES, SPLITS, Task
 
@@ -61,6 +71,10 @@ class Train(Request):
     round: int = Field(ge=0)
     training: Training
 
+    def without_round(self) -> str:
+        """Equal for all the rounds of one training."""
+        return self.model_dump_json(exclude={"round"})
+
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
         layout = {"loss": reals(bound=1e9), "patients": counts()}
         for name, weights in arrays.items():
@@ -74,6 +88,103 @@ class TrainSliceCnn(Train):
     spec: SliceCnnSpec
     class_weights: tuple[float, ...]
     sequence_dropout: float = Field(ge=0, lt=1)
+    strong_augmentation: bool = True
+    estimated: bool = False
+    """Also train on the patients whose labels were estimated."""
+    synthetic: bool = False
+    """Train on the synthetic patients in place of their sources."""
+
+
+class CompareSliceCnns(Request):
+    """On validation patients. The arrays are under `earlier` and `later`."""
+
+    kind: Literal["compare_slice_cnns"] = "compare_slice_cnns"
+    spec: SliceCnnSpec
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return gains_layout(2, classes)
+
+
+class WithGraph(Request):
+    """Propagates labels over the training patients, on the features of a slice CNN."""
+
+    settings: PropagationSettings
+    spec: SliceCnnSpec
+    patients_per_class: tuple[int, ...]
+
+
+class Propagate(WithGraph):
+    """Keep the estimates, and count them by class, with abstentions last."""
+
+    kind: Literal["propagate"] = "propagate"
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return {"estimated": counts(classes + 1)}
+
+
+class TrainGan(Train):
+    kind: Literal["train_gan"] = "train_gan"
+    spec: GanSpec
+    settings: GanSettings
+
+
+class ScoreGenerators(Request):
+    """By direction, the validation patients' error: the generator's, and a linear map's."""
+
+    kind: Literal["score_generators"] = "score_generators"
+    spec: GanSpec
+    tumour_weight: float = Field(ge=1)
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        directions = len(self.spec.directions())
+        return {"patients": counts(directions), "errors": reals(directions, 2, bound=1e7)}
+
+
+class Synthesise(WithGraph):
+    """Make, check and keep synthetic patients. The arrays are `generators` and `slice_cnn`."""
+
+    kind: Literal["synthesise"] = "synthesise"
+    gan: GanSpec
+    estimated: bool
+    apart_from_source: bool
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return {"made": counts(), "kept": counts()}
+
+
+class SumMoments(Request):
+    """Of each descriptor, over the labelled training and validation patients."""
+
+    kind: Literal["sum_moments"] = "sum_moments"
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        sums = reals(len(DESCRIPTORS), bound=1e10)
+        return {
+            "patients": counts(classes),
+            "counts": counts(*sums.shape),
+            "sums": sums,
+            "squares": sums,
+        }
+
+
+class SumGradients(Request):
+    """The arrays are `mean`, `scale` and `coefficients` [penalty, fold left out, input, class]."""
+
+    kind: Literal["sum_gradients"] = "sum_gradients"
+    class_weights: tuple[float, ...]
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        shape = arrays["coefficients"].shape
+        return {"losses": reals(*shape[:2], bound=1e9), "gradients": reals(*shape, bound=1e8)}
+
+
+class ComparePenalties(Request):
+    """Each patient under the models that left its fold out. The arrays are as in SumGradients."""
+
+    kind: Literal["compare_penalties"] = "compare_penalties"
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return gains_layout(len(arrays["coefficients"]), classes)
 
 
 class SumPrototypes(Request):
@@ -92,6 +203,16 @@ class WithModel(Request):
     """The arrays are the model's."""
 
     manifest: Manifest
+
+
+class CompareMixtures(WithModel):
+    """The MRI answer under each mixture, on validation patients."""
+
+    kind: Literal["compare_mixtures"] = "compare_mixtures"
+    candidates: tuple[Mixture, ...] = Field(min_length=2, max_length=64)
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return gains_layout(len(self.candidates), classes)
 
 
 class CountFusion(WithModel):
@@ -130,6 +251,20 @@ class Order(Strict):
 
     terms: Terms
     request: Annotated[
-        Survey | TrainSliceCnn | SumPrototypes | CountFusion | CountTest | Deliver,
+        Survey
+        | TrainSliceCnn
+        | CompareSliceCnns
+        | Propagate
+        | TrainGan
+        | ScoreGenerators
+        | Synthesise
+        | SumMoments
+        | SumGradients
+        | ComparePenalties
+        | CompareMixtures
+        | SumPrototypes
+        | CountFusion
+        | CountTest
+        | Deliver,
         Field(discriminator="kind"),
     ]

@@ -1,6 +1,8 @@
 """The `glioma-server` command. Imports are late, so that `--help` is instant."""
 
 import time
+from contextlib import suppress
+from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -20,7 +22,7 @@ app = typer.Typer(
 
 Study = Annotated[Path, typer.Argument(help="The study's folder.")]
 TaskName = Annotated[str | None, typer.Option(help="subtype (the default), idh or grade.")]
-Preset = Annotated[str | None, typer.Option(help="standard (the default) or quick.")]
+Preset = Annotated[str | None, typer.Option(help="standard (the default), quick or paper.")]
 
 
 @app.command()
@@ -102,6 +104,18 @@ def simulate(
     folds: Annotated[
         str | None, typer.Option(metavar="K|site", help="Cross-validate, or leave out each site.")
     ] = None,
+    repeats: Annotated[
+        int | None, typer.Option(min=2, max=100, help="Mean and deviation over N random splits.")
+    ] = None,
+    hide_labels: Annotated[
+        str | None, typer.Option(metavar="FRACTION", help="Hide this share of training labels.")
+    ] = None,
+    compare: Annotated[
+        bool, typer.Option("--compare", help="Also each site alone, pooled data, and age alone.")
+    ] = False,
+    ablate: Annotated[
+        bool, typer.Option("--ablate", help="With and without propagation and the GAN.")
+    ] = False,
     seed: Annotated[int | None, typer.Option(help="Fixes splits and training.")] = None,
     out: Annotated[
         Path | None, typer.Option(help="A new folder.", show_default="under ./studies")
@@ -109,21 +123,24 @@ def simulate(
 ) -> None:
     """Run a whole federation on this machine."""
     from glioma_common.presets import new_plan
+    from glioma_server.simulation.options import Options
     from glioma_server.study.folder import require_new
 
     _at_most_one({"--preset": preset, "--plan": plan})
     _at_most_one({"--sites": sites, "--split-by": split_by})
+    _at_most_one({"--folds": folds, "--repeats": repeats})
     settings = new_plan({"task": task, "preset": preset, "only": only or None, "seed": seed}, plan)
-    fold_count = _parse_folds(folds)
+    hidden = _parse_share(hide_labels or ("1/3" if ablate else "0"))
+    options = Options(data, sites, split_by, _parse_folds(folds), repeats, hidden, compare, ablate)
     out = out or Path("studies") / time.strftime("%Y-%m-%d-%H%M%S")
     require_new(out)
     keep_flower_offline(out)
     from glioma_server.report.summary import show_results
-    from glioma_server.simulation.simulate import Options, simulate
+    from glioma_server.simulation.simulate import simulate
 
-    show_results(simulate(out, settings, Options(data, sites, split_by, fold_count)))
+    show_results(simulate(out, settings, options))
     say(f"metrics.json and predictions.csv are in {out}.")
-    if not folds:
+    if not (folds or repeats):
         patients = data or out / "synthetic-data"
         predict = ("glioma-client", "predict", out / "model", patients, "--out", "predictions")
         say(f"To use the model:\n  {command_line(*predict)}")
@@ -142,6 +159,13 @@ def _parse_folds(folds: str | None) -> int | Literal["site"] | None:
     if not folds.isdecimal() or int(folds) < 2:
         raise UsageError(f"--folds takes a number from 2, or `site`, not {folds!r}.")
     return int(folds)
+
+
+def _parse_share(text: str) -> float:
+    with suppress(ValueError, ZeroDivisionError):
+        if 0 <= (share := Fraction(text)) < 1:
+            return float(share)
+    raise UsageError(f"--hide-labels takes a share below 1, such as 0.33 or 2/3, not {text!r}.")
 
 
 def main() -> None:

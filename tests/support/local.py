@@ -14,7 +14,7 @@ from glioma_common.presets import new_plan
 from glioma_common.requests import Terms
 from glioma_server.federation.verb import Federation
 from glioma_server.simulation import design
-from glioma_server.simulation.trial import simulated_sites
+from glioma_server.simulation.trial import Trial
 from glioma_server.stages.order import STAGES, run_stages
 from glioma_server.study.state import Study
 
@@ -22,6 +22,11 @@ COORDINATOR = Coordinator(study="test", address="127.0.0.1:1", ca="")
 TINY = {
     "slices": {"count": 2},
     "slice_cnn": {"width": 4, "size_px": 16, "training": {"rounds": 3, "epochs": 1}},
+    "gan": {"width": 4, "training": {"rounds": 3, "epochs": 1}},
+    "refinement": {
+        "pretraining": {"rounds": 1, "epochs": 1},
+        "training": {"rounds": 2, "epochs": 1},
+    },
 }
 
 
@@ -64,13 +69,13 @@ def federation_of(apps, plan):
 
 
 class LocalStudy:
-    def __init__(self, folder, data, plan, *, hospitals=None, splits=None):
+    def __init__(self, folder, data, plan, *, hospitals=None, splits=None, hidden=frozenset()):
         self.folder, self.plan = folder, plan
         self.hospitals = hospitals or design.hospitals_by(read_cohort(data, plan.task), "site")
         self.splits = splits or design.single_split(self.hospitals, plan)
-        self.sites = simulated_sites(folder, self.hospitals)
-        for name, site in self.sites.items():
-            site.stock(data, self.hospitals[name], self.splits, plan.task)
+        self.trial = Trial(folder, plan, data, self.hospitals, self.splits, folder, hidden)
+        self.trial.stock()
+        self.sites = self.trial.sites()
         self.restart()
 
     def restart(self):

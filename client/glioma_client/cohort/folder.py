@@ -1,7 +1,7 @@
 """The DATA folder: a folder per patient, and at most one sheet. It is only ever read."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from glioma_client.cohort.sheet import Entry, find_sheet, read_sheet
@@ -31,6 +31,9 @@ class Case:
     @property
     def has_files(self) -> bool:
         return self.has_mri or self.has_slide
+
+    def unlabelled(self) -> "Case":
+        return replace(self, entry=replace(self.entry, label=None))
 
 
 def read_cohort(data: Path, task: Task) -> list[Case]:

@@ -54,7 +54,10 @@ def train(
 
 
 def learning_rate(training: Training, round_index: int) -> float:
-    return training.learning_rate * (1 + math.cos(math.pi * round_index / training.rounds)) / 2
+    if training.schedule == "cosine":
+        return training.learning_rate * (1 + math.cos(math.pi * round_index / training.rounds)) / 2
+    steps = [(0, training.learning_rate), *training.schedule]
+    return max(step for step in steps if step[0] <= round_index)[1]
 
 
 def _optimiser(

@@ -75,12 +75,14 @@ def estimate_labels(
     model_probabilities: NDArray[np.floating] | None = None,
     model_weight: float = 0.0,
     class_shares: NDArray[np.floating] | None = None,
+    class_mass: bool = True,
 ) -> Estimates:
     """Label each patient whose `known` label is -1: Eq. 7 on its mean of S, with classes rescaled.
 
     Y is Eq. 3, plus `model_weight` times the global model's probabilities on unlabelled patients.
     With `model_weight` 0 the model seeds, at full weight, only the classes that have no labelled
     patient here. `class_shares` are the federation's shares or counts; they default to equal.
+    Without `class_mass` the classes are not rescaled, as in the paper.
     """
     _check(patients, known, classes, model_probabilities, model_weight, class_shares)
     unlabelled = known < 0
@@ -101,7 +103,8 @@ def estimate_labels(
     slice_scores = spread(graph, patients, seeds[patients], mu=mu, consistency=consistency)
     scores = _patient_means(patients, len(known)) @ slice_scores
     scores[scores < SMALLEST_SCORE * seeds.max(axis=0, initial=0)] = 0
-    scores *= _class_scales(scores, unlabelled, counts / counts.sum())
+    if class_mass:
+        scores *= _class_scales(scores, unlabelled, counts / counts.sum())
     scores[~unlabelled] = labelled_seeds[~unlabelled]
     return _decide(scores)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from glioma_client.cohort.cache import cached
 from glioma_client.cohort.folder import MASK
+from glioma_client.mri.descriptors import describe
 from glioma_client.mri.head import find_head, normalised
 from glioma_client.mri.slices import cut_slices
 from glioma_client.mri.volumes import read_volumes
@@ -21,7 +22,12 @@ from glioma_common.tasks import SEQUENCES, MriSequence
 class Scan:
     slices: Array
     sequences: tuple[MriSequence, ...]
+    descriptors: Array
     pixel_mm: float
+
+
+def sequences_in(present: Array) -> tuple[MriSequence, ...]:
+    return tuple(name for name, held in zip(SEQUENCES, present, strict=True) if held)
 
 
 def prepare_scan(
@@ -34,15 +40,21 @@ def prepare_scan(
         raise GliomaError("it has no tumour mask. Add one, named ID_seg.nii.gz.")
     files = {role: paths[0] for role, paths in candidates.items()}
     arrays = cached(cache, files, settings.model_dump_json(), lambda: _prepare(files, settings))
-    present = [name for name, held in zip(SEQUENCES, arrays["present"], strict=True) if held]
-    return Scan(arrays["slices"], tuple(present), float(arrays["pixel_mm"]))
+    return Scan(
+        arrays["slices"],
+        sequences_in(arrays["present"]),
+        arrays["descriptors"],
+        float(arrays["pixel_mm"]),
+    )
 
 
 def _prepare(files: Mapping[str, Path], settings: SliceSettings) -> Arrays:
     volumes = read_volumes(files)
     head = find_head(volumes)
+    volumes = normalised(volumes, head)
     return {
-        "slices": cut_slices(normalised(volumes, head), head, settings),
+        "slices": cut_slices(volumes, head, settings),
+        "descriptors": describe(volumes, head),
         "present": np.array([name in volumes.sequences for name in SEQUENCES]),
         "pixel_mm": np.array(volumes.spacing_mm[:2].min()),
     }

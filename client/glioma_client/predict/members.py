@@ -5,6 +5,7 @@ from collections.abc import Callable
 from glioma_client.cohort.patient import Patient
 from glioma_client.learning.prototypes import vote
 from glioma_client.slides.features import read_features
+from glioma_common import logistic
 from glioma_common.answers import Answer
 from glioma_common.arrays import under
 from glioma_common.errors import GliomaError
@@ -15,7 +16,7 @@ Member = Callable[[Patient], Answer | None]
 
 def _slice_cnn(model: Model) -> Member:
     # Late, so that a model without networks predicts without loading torch.
-    from glioma_client.learning.slice_cnn import classify, usable
+    from glioma_client.learning.slice_cnn import examine, usable
     from glioma_common.networks.table import build_network
 
     spec = model.manifest.slice_cnn
@@ -30,7 +31,20 @@ def _slice_cnn(model: Model) -> Member:
                 f"The slice CNN needs one of {', '.join(spec.sequences)}, "
                 f"but this patient has {', '.join(patient.scan.sequences)}."
             )
-        return classify(network, patient.scan, spec)
+        return examine(network, patient.scan, spec)[0]
+
+    return answer
+
+
+def _descriptors(model: Model) -> Member:
+    arrays = under("descriptors", model.arrays)
+
+    def answer(patient: Patient) -> Answer | None:
+        if not patient.scan:
+            return None
+        inputs = logistic.standardise(patient.descriptors(), arrays["mean"], arrays["scale"])
+        fit = arrays["coefficients"] if patient.fold is None else arrays["by_fold"][patient.fold]
+        return Answer.most_probable(logistic.probabilities(inputs, fit))
 
     return answer
 
@@ -54,4 +68,8 @@ def _prototypes(model: Model) -> Member:
     return answer
 
 
-MEMBERS: dict[str, Callable[[Model], Member]] = {"slice_cnn": _slice_cnn, "prototypes": _prototypes}
+MEMBERS: dict[str, Callable[[Model], Member]] = {
+    "slice_cnn": _slice_cnn,
+    "descriptors": _descriptors,
+    "prototypes": _prototypes,
+}

@@ -1,6 +1,6 @@
 """A model's answers for one patient. The test stage and `predict` both come through here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +8,11 @@ from glioma_client.cohort.folder import Case
 from glioma_client.cohort.patient import Patient, prepare_patient
 from glioma_client.predict.members import MEMBERS
 from glioma_common.answers import Answer
+from glioma_common.arrays import Arrays, prefixed
 from glioma_common.errors import GliomaError
 from glioma_common.fusion import fuse
+from glioma_common.metrics import count_answers
+from glioma_common.mixture import mix
 from glioma_common.model import Model
 
 
@@ -45,10 +48,19 @@ class Predictor:
                 except GliomaError as error:
                     answers[name] = None
                     notes.append(str(error))
-            answers[side] = answers[members[0]]
+            own = {name: answers[name] for name in members}
+            answers[side] = mix(own, self.manifest.mri) if side == "mri" else own["prototypes"]
         if not answers:
             notes.append("No files of a kind that this model reads.")
         answers["fused"], decided_by = fuse(
             answers.get("slide"), answers.get("mri"), self.manifest.fusion
         )
         return Verdict(answers, decided_by, notes)
+
+    def count(self, verdicts: Sequence[tuple[int, Verdict]]) -> Arrays:
+        """Each predictor's counts, over the (truth, verdict) pairs that have its modality."""
+        counts: Arrays = {}
+        for name in self.manifest.predictors():
+            outcomes = [(truth, v.answers[name]) for truth, v in verdicts if name in v.answers]
+            counts |= prefixed(name, count_answers(outcomes, len(self.manifest.task.classes)))
+        return counts

@@ -37,7 +37,7 @@ def prediction_row(patient: str, verdict: Verdict, manifest: Manifest) -> Row:
 
 
 def write_rows(path: Path, rows: Sequence[Row], *, for_spreadsheets: bool = True) -> None:
-    guard = _as_text if for_spreadsheets else str
+    guard = as_text if for_spreadsheets else str
     columns = list(dict.fromkeys(column for row in rows for column in row)) or ["id"]
     text = io.StringIO()
     writer = csv.writer(text)
@@ -46,6 +46,6 @@ def write_rows(path: Path, rows: Sequence[Row], *, for_spreadsheets: bool = True
     write_file(path, text.getvalue())
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -28,6 +28,7 @@ class RefusedError(GliomaError):
 class Site:
     def __init__(self, home: Home, membership: Membership, terms: Terms) -> None:
         self.home, self.membership, self.terms = home, membership, terms
+        self.folder = home.study(membership)
         self.classes = len(terms.task.classes)
         self._kept: tuple[Hashable, Any] | None = None
 

@@ -77,7 +77,8 @@ class MultiStreamCnn(nn.Module):
             for weight, (i, stream) in zip(attention.T, self._streams.items(), strict=True)
             if present[:, i].any()
         ]
-        return sum(maps[1:], maps[0])
+        fused: Tensor = sum(maps[1:], maps[0])
+        return fused
 
     def _shortcut_logits(self, slices: Tensor, present: Tensor) -> Tensor:
         weights = slices[:, MASK] + 1e-6

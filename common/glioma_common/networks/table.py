@@ -8,27 +8,37 @@ from torch import nn
 
 from glioma_common.arrays import Arrays
 from glioma_common.errors import GliomaError
-from glioma_common.model import SliceCnnSpec
+from glioma_common.model import GanSpec, SliceCnnSpec
+from glioma_common.networks.gan import PairwiseGenerators
 from glioma_common.networks.multi_stream import MultiStreamCnn
 
-NETWORKS: dict[str, Callable[[Any], nn.Module]] = {"multi_stream": MultiStreamCnn}
+Spec = SliceCnnSpec | GanSpec
+
+NETWORKS: dict[type[Spec], dict[str, Callable[[Any], nn.Module]]] = {
+    SliceCnnSpec: {"multi_stream": MultiStreamCnn},
+    GanSpec: {"pairwise_unet": PairwiseGenerators},
+}
 
 
-def build_network(spec: SliceCnnSpec, weights: Arrays | None = None) -> nn.Module:
-    if spec.network not in NETWORKS:
+def build_network(spec: Spec, weights: Arrays | None = None) -> nn.Module:
+    if spec.network not in (builders := NETWORKS[type(spec)]):
         raise GliomaError(
-            f"No network named {spec.network!r} is installed. Choose {' or '.join(NETWORKS)}."
+            f"No network named {spec.network!r} is installed. Choose {' or '.join(builders)}."
         )
-    network = NETWORKS[spec.network](spec)
+    network = builders[spec.network](spec)
     if weights is not None:
-        expected = {name: array.shape for name, array in weights_of(network).items()}
-        if expected != {name: array.shape for name, array in weights.items()}:
-            raise GliomaError(f"The weights do not fit the network {spec.network!r}.")
-        network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()}, strict=False)
+        load_weights(network, weights)
     return network
 
 
-def initial_weights(spec: SliceCnnSpec, seed: int) -> Arrays:
+def load_weights(network: nn.Module, weights: Arrays) -> None:
+    expected = {name: array.shape for name, array in weights_of(network).items()}
+    if expected != {name: array.shape for name, array in weights.items()}:
+        raise GliomaError(f"The weights do not fit the network {type(network).__name__}.")
+    network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()}, strict=False)
+
+
+def initial_weights(spec: Spec, seed: int) -> Arrays:
     torch.manual_seed(seed)
     return weights_of(build_network(spec))
 

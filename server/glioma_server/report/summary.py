@@ -1,36 +1,53 @@
-"""The results as a table in the terminal."""
+"""The results as tables in the terminal."""
+
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from glioma_common.terminal import RESEARCH_ONLY, say
-from glioma_server.report.results import Results
+from glioma_server.report.scores import Results
 
-_COLUMNS = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "auc": "AUC"}
+_MAIN = ("accuracy", "balanced_accuracy", "auc")
+_AS_IN_GE = ("accuracy", "sensitivity", "specificity", "auc")
 
 
 def show_results(results: Results) -> None:
-    source = "SYNTHETIC patients" if results["synthetic"] else "patients"
-    if results["test"]:
-        show_scores(f"{results['task']} on test {source}, with 95% intervals", results["test"])
+    patients = "SYNTHETIC patients" if results["synthetic"] else "patients"
+    metrics = _AS_IN_GE if "repeats" in results else _MAIN
+    spread = "mean and deviation" if "repeats" in results else "with 95% intervals"
+    _show(f"{results['task']} on test {patients}, {spread}", results["test"], metrics)
+    _show(f"Hidden labels of {patients}", results.get("hidden_labels", {}), _MAIN[:2], hits=True)
+    _show(f"Slice CNNs on the same test {patients}", results.get("ablation", {}), metrics)
+    arms = {name: scores["fused"] for name, scores in results.get("comparison", {}).items()}
+    _show(f"Final answers on the same test {patients}", arms, metrics)
     for stage, reason in results["skipped"].items():
         say(f"Skipped {stage}: {reason}.")
+    if kept := results["conclusions"].get("refinement"):
+        for conclusion in dict.fromkeys(filter(None, kept)):
+            say(f"Refinement {conclusion}.")
     if "fusion" not in results["skipped"]:
         say("Fusion threshold {threshold:.2f}: {reason}.".format_map(results["fusion"]))
     say(RESEARCH_ONLY)
 
 
-def show_scores(title: str, rows: Results) -> None:
-    table = Table("", "n", *_COLUMNS.values(), box=box.SIMPLE_HEAD, pad_edge=False)
+def _show(title: str, rows: Results, metrics: Sequence[str], *, hits: bool = False) -> None:
+    if not rows:
+        return
+    headers = ["AUC" if name == "auc" else name.replace("_", " ").capitalize() for name in metrics]
+    table = Table("", "Right" if hits else "n", *headers, box=box.SIMPLE_HEAD, pad_edge=False)
     for name, scores in rows.items():
-        table.add_row(name, str(scores["n"]), *(_cell(scores, metric) for metric in _COLUMNS))
+        count = f"{scores['recovered']} of {scores['n']}" if hits else str(scores["n"])
+        table.add_row(name, count, *(_cell(scores, metric) for metric in metrics))
     say(f"\n{title}")
-    Console(markup=False, highlight=False, width=120).print(table)
+    Console(markup=False, emoji=False, highlight=False, width=120).print(table)
 
 
 def _cell(scores: Results, metric: str) -> str:
     if scores[metric] is None:
         return "-"
+    if (deviation := scores.get("deviation", {}).get(metric)) is not None:
+        return f"{scores[metric]:.2f} +/- {deviation:.2f}"
     low, high = scores["intervals"][metric]
     return f"{scores[metric]:.2f} ({low:.2f}-{high:.2f})"

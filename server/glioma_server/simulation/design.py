@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from glioma_client.cohort.folder import Case
@@ -60,6 +61,15 @@ def single_split(hospitals: Hospitals, plan: Plan) -> Splits:
         for cases in hospitals.values()
         for patient, split in split_cohort(cases, plan.split, plan.seed, {}).items()
     }
+
+
+def random_split(hospitals: Hospitals, plan: Plan) -> Splits:
+    """As `single_split`, whatever the sheet's `split` column says."""
+    free = {
+        name: [replace(case, entry=replace(case.entry, split=None)) for case in cases]
+        for name, cases in hospitals.items()
+    }
+    return single_split(free, plan)
 
 
 def cross_validation(

@@ -1,8 +1,11 @@
 """One simulated study: the real coordinator here, and real sites over TLS on loopback."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
+from glioma_client.cohort.folder import Case
+from glioma_client.predict.predictor import Predictor, Verdict
 from glioma_common.errors import GliomaError
 from glioma_common.plan import Plan
 from glioma_server.coordinator import run_study
@@ -16,29 +19,59 @@ from glioma_server.study.state import Study
 _LOOPBACK = "127.0.0.1"
 
 
-def simulated_sites(root: Path, hospitals: Hospitals) -> dict[str, SimulatedSite]:
-    """By hospital. A site keeps its home, and so its cache, from fold to fold."""
-    return {
-        hospital: SimulatedSite(root / name) for hospital, name in site_names(hospitals).items()
-    }
+@dataclass(frozen=True)
+class Tested:
+    case: Case
+    truth: int
+    hospital: str
+    verdict: Verdict
 
 
-def run_trial(
-    path: Path, plan: Plan, data: Path, hospitals: Hospitals, splits: Splits, sites_root: Path
-) -> Study:
-    _bypass_proxy()
-    sites = simulated_sites(sites_root, hospitals)
-    for hospital, site in sites.items():
-        site.stock(data, hospitals[hospital], splits, plan.task)
-    with Address(_LOOPBACK, 0).listen() as listener:
-        folder = StudyFolder.create(path, plan, Address(_LOOPBACK, listener.getsockname()[1]))
-        invites = Roster(folder).invite([site.folder.name for site in sites.values()])
-        with SiteProcesses(dict(zip(sites.values(), invites, strict=True))) as processes:
-            try:
-                return run_study(folder, listener, processes.watch)
-            except GliomaError as error:
-                # The coordinator hears only a code, but a simulation can read the site's output.
-                raise GliomaError(processes.failure(patience=0.5) or str(error)) from None
+@dataclass(frozen=True)
+class Trial:
+    path: Path
+    plan: Plan
+    data: Path
+    hospitals: Hospitals
+    splits: Splits
+    sites_root: Path
+    """A site keeps its home here, and so its cache, from fold to fold."""
+    hidden: frozenset[str] = frozenset()
+    """Patients whose labels their sites do not get."""
+
+    def sites(self) -> dict[str, SimulatedSite]:
+        names = site_names(self.hospitals)
+        return {hospital: SimulatedSite(self.sites_root / name) for hospital, name in names.items()}
+
+    def stock(self) -> None:
+        for hospital, site in self.sites().items():
+            cases = [c.unlabelled() if c.id in self.hidden else c for c in self.hospitals[hospital]]
+            site.stock(self.data, cases, self.splits, self.plan.task)
+
+    def run(self) -> Study:
+        _bypass_proxy()
+        self.stock()
+        sites = self.sites().values()
+        with Address(_LOOPBACK, 0).listen() as listener:
+            folder = StudyFolder.create(self.path, self.plan, Address(*listener.getsockname()))
+            invites = Roster(folder).invite([site.folder.name for site in sites])
+            with SiteProcesses(dict(zip(sites, invites, strict=True))) as processes:
+                try:
+                    return run_study(folder, listener, processes.watch)
+                except GliomaError as error:
+                    # The coordinator hears only a code, but here the site's output can be read.
+                    if failure := processes.failure(patience=0.5):
+                        raise GliomaError(failure) from error
+                    raise
+
+    def test(self, predictor: Predictor) -> list[Tested]:
+        """Any model's answers for this trial's test patients."""
+        return [
+            Tested(case, case.entry.label, hospital, predictor.predict(case, site.home.cache))
+            for hospital, site in self.sites().items()
+            for case in self.hospitals[hospital]
+            if self.splits[case.id] == "test" and case.entry.label is not None
+        ]
 
 
 def _bypass_proxy() -> None:

@@ -5,17 +5,35 @@ from collections.abc import Callable
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.delivery import delivery
+from glioma_server.stages.descriptors import descriptors
 from glioma_server.stages.fusion import fusion
+from glioma_server.stages.gan import gan
+from glioma_server.stages.mri import mri
+from glioma_server.stages.propagation import propagation
 from glioma_server.stages.prototypes import prototypes
+from glioma_server.stages.refinement import refinement
 from glioma_server.stages.skip import SkipStage
 from glioma_server.stages.slice_cnn import slice_cnn
 from glioma_server.stages.survey import survey
+from glioma_server.stages.synthesis import synthesis
 from glioma_server.stages.test import test
 from glioma_server.study.state import Study
 
 Stage = Callable[[Study, Federation], None]
 
-LEARNING: tuple[Stage, ...] = (survey, slice_cnn, prototypes, fusion, test)
+LEARNING: tuple[Stage, ...] = (
+    survey,
+    slice_cnn,
+    propagation,
+    gan,
+    synthesis,
+    refinement,
+    descriptors,
+    mri,
+    prototypes,
+    fusion,
+    test,
+)
 STAGES: tuple[Stage, ...] = (*LEARNING, delivery)
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from glioma_common.model import PrototypeSpec
 from glioma_common.requests import SumPrototypes
-from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.skip import SkipStage, require_trainable
 from glioma_server.study.state import Study
@@ -20,7 +19,7 @@ def prototypes(study: Study, federation: Federation) -> None:
     counts = total["counts"]
     if np.count_nonzero(counts) < 2:
         raise SkipStage("fewer than two classes have a site with several patients' prototypes")
-    say("  " + ", ".join(f"{n} {c}" for n, c in zip(counts, study.plan.task.classes, strict=True)))
+    study.conclude("prototypes", f"selected {study.by_class(counts)}")
     means = total["sums"] / np.maximum(counts, 1)[:, None]
     spec = PrototypeSpec(settings=settings, width=width, counts=counts.tolist())
     study.model = study.model.with_part("prototypes", spec, {"means": means.astype(np.float32)})

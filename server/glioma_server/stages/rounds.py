@@ -30,7 +30,7 @@ def train_in_rounds(
         losses, arrays = saved[0].losses, saved[1]
         weights, memory = under("weights", arrays), under("memory", arrays)
         say(f"  resuming after round {len(losses)}")
-    for index in progress(range(len(losses), request.training.rounds), f"  {name}, round"):
+    for index in progress(range(len(losses), request.training.rounds), f"  {name}"):
         total = federation.sum(request.model_copy(update={"round": index}), weights)
         if not total["patients"]:
             raise SkipStage("no site has enough patients to train on")
@@ -39,7 +39,7 @@ def train_in_rounds(
         arrays = prefixed("weights", weights) | prefixed("memory", memory)
         save_checkpoint(checkpoint, _Rounds(losses=losses), arrays)
     study.record.losses[name] = losses
-    say(f"  {name}: training loss from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} rounds")
+    say(f"  {name}: loss from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} rounds")
     return weights
 
 

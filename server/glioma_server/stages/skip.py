@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from glioma_common.errors import GliomaError
+from glioma_common.model import SliceCnnSpec
 from glioma_common.plan import Predictor
 from glioma_server.study.state import Study
 
@@ -10,6 +12,16 @@ _MODALITIES = {"mri": "MRI and a tumour mask", "slide": "slide features"}
 
 class SkipStage(Exception):  # noqa: N818 - not an error
     """Its message is the reason."""
+
+
+class NothingToLearnError(GliomaError):
+    """Every stage that could train a predictor is without data."""
+
+
+def require_slice_cnn(study: Study) -> SliceCnnSpec:
+    if not (spec := study.model.manifest.slice_cnn):
+        raise SkipStage("there is no slice CNN")
+    return spec
 
 
 def require_trainable(study: Study, predictor: Predictor, holding: str) -> None:

@@ -2,34 +2,62 @@
 
 import math
 
+from glioma_common.arrays import Arrays
 from glioma_common.model import SliceCnnSpec
 from glioma_common.plan import Training
 from glioma_common.requests import TrainSliceCnn
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.rounds import train_in_rounds
 from glioma_server.stages.skip import SkipStage, require_trainable
+from glioma_server.study.census import balanced_weights
 from glioma_server.study.state import Study
 
 _LARGEST_PX = 48
-_FEWEST_SLICES_PER_ROUND = 400
+_FEWEST_SLICES_PER_ROUND, _MOST_EPOCHS = 400, 5
 
 
 def slice_cnn(study: Study, federation: Federation) -> None:
     require_trainable(study, "slice_cnn", "mri")
+    spec = _spec(study)
+    weights = train_slice_cnn(study, federation, "slice_cnn", spec, study.plan.slice_cnn.training)
+    study.model = study.model.with_part("slice_cnn", spec, weights)
+
+
+def train_slice_cnn(
+    study: Study,
+    federation: Federation,
+    name: str,
+    spec: SliceCnnSpec,
+    training: Training,
+    *,
+    start: Arrays | None = None,
+    estimated: bool = False,
+    synthetic: bool = False,
+) -> Arrays:
     # Late, so that a study of slide features alone never loads torch.
     from glioma_common.networks.table import initial_weights
 
-    settings, spec = study.plan.slice_cnn, _spec(study)
+    settings, patients = study.plan.slice_cnn, study.census.per_class("train", "mri")
+    if estimated:
+        patients = patients + study.totals["propagation/estimated"][:-1]
     request = TrainSliceCnn(
         round=0,
-        training=sized(settings.training, study),
+        training=sized(training, patients.sum(), study),
         spec=spec,
-        class_weights=study.census.class_weights("mri"),
+        class_weights=balanced_weights(patients),
         sequence_dropout=settings.sequence_dropout,
+        strong_augmentation=settings.strong_augmentation,
+        estimated=estimated,
+        synthetic=synthetic,
     )
-    weights = initial_weights(spec, study.plan.seed)
-    weights = train_in_rounds(study, federation, "slice_cnn", request, weights)
-    study.model = study.model.with_part("slice_cnn", spec, weights)
+    start = start or initial_weights(spec, study.plan.seed)
+    return train_in_rounds(study, federation, name, request, start)
+
+
+def sized(training: Training, patients: int, study: Study) -> Training:
+    """A small cohort gets more passes per round, so that it still takes enough steps."""
+    enough = math.ceil(_FEWEST_SLICES_PER_ROUND / (patients * study.plan.slices.count))
+    return training.model_copy(update={"epochs": training.epochs or min(enough, _MOST_EPOCHS)})
 
 
 def _spec(study: Study) -> SliceCnnSpec:
@@ -48,10 +76,3 @@ def _spec(study: Study) -> SliceCnnSpec:
         tumour_context=settings.tumour_context,
         vote=settings.vote,
     )
-
-
-def sized(training: Training, study: Study) -> Training:
-    """A small cohort gets more passes per round, so that it still takes enough steps."""
-    slices = study.census.per_class("train", "mri").sum() * study.plan.slices.count
-    epochs = training.epochs or min(math.ceil(_FEWEST_SLICES_PER_ROUND / slices), 5)
-    return training.model_copy(update={"epochs": epochs})

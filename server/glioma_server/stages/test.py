@@ -1,11 +1,10 @@
 """Count the finished model's answers on the test patients, whom no other stage sees."""
 
 from glioma_common.arrays import prefixed
-from glioma_common.errors import GliomaError
 from glioma_common.plan import SIDES
 from glioma_common.requests import CountTest
 from glioma_server.federation.verb import Federation
-from glioma_server.stages.skip import SkipStage
+from glioma_server.stages.skip import NothingToLearnError, SkipStage
 from glioma_server.study.state import Study
 
 
@@ -13,7 +12,7 @@ def test(study: Study, federation: Federation) -> None:
     manifest = study.model.manifest
     if not any(manifest.members(side) for side in SIDES):
         reasons = "".join(f"\n  {stage}: {why}" for stage, why in study.record.skipped.items())
-        raise GliomaError(f"No predictor could be trained.{reasons}")
+        raise NothingToLearnError(f"No predictor could be trained.{reasons}")
     total = federation.sum(CountTest(manifest=manifest), study.model.arrays)
     if not total["fused/confusion"].any():
         raise SkipStage("no site has a labelled test patient")

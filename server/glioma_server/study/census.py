@@ -19,20 +19,10 @@ class Census:
     def unlabelled(self, holding: str) -> int:
         return int(self._by_label("train", holding)[-1])
 
-    def sites(self, holding: str) -> int:
-        """The most sites that hold training patients of any one class."""
-        return int(self.totals["sites"][:-1, HOLDINGS.index(holding)].max())
-
     def sequences(self) -> tuple[MriSequence, ...]:
         """Those with enough patients to learn from. An untrained stream would only add noise."""
         enough = max(2, self.per_class("train", "mri").sum() / 10)
         return tuple(name for name in SEQUENCES if self.per_class("train", name).sum() >= enough)
-
-    def class_weights(self, holding: str) -> tuple[float, ...]:
-        """Each class weighs the same over the federation, though a site may lack one."""
-        patients = self.per_class("train", holding)
-        weights = patients.sum() / np.count_nonzero(patients) / np.maximum(patients, 1)
-        return tuple(weights.tolist())
 
     def pixel_mm(self) -> float:
         return float(self.totals["pixel_mm"] / self._by_label("train", "mri").sum())
@@ -43,3 +33,9 @@ class Census:
 
     def _by_label(self, split: Split, holding: str) -> Array:
         return self.totals["patients"][SPLITS.index(split), :, HOLDINGS.index(holding)]
+
+
+def balanced_weights(patients_per_class: Array) -> tuple[float, ...]:
+    """Each class weighs the same over the federation, though a site may lack one."""
+    per_class = patients_per_class.sum() / np.count_nonzero(patients_per_class)
+    return tuple((per_class / np.maximum(patients_per_class, 1)).tolist())

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from pydantic import ConfigDict
 
-from glioma_common.arrays import Arrays, prefixed, under
+from glioma_common.arrays import Array, Arrays, prefixed, under
 from glioma_common.fusion import Calibration
-from glioma_common.model import Manifest, Model
+from glioma_common.model import GanSpec, Manifest, Model
 from glioma_common.plan import Plan
 from glioma_common.schema import Stored
+from glioma_common.terminal import say
 from glioma_server.study.census import Census
 from glioma_server.study.checkpoints import load_checkpoint, save_checkpoint
 
@@ -25,6 +26,8 @@ class Record(Stored):
     finished: list[str] = []
     skipped: dict[str, str] = {}
     losses: dict[str, list[float]] = {}
+    conclusions: dict[str, str] = {}
+    gan: GanSpec | None = None
     fusion: Calibration
 
 
@@ -44,7 +47,11 @@ class Study:
     @classmethod
     def begin(cls, checkpoints: Path, plan: Plan) -> "Study":
         manifest = Manifest(
-            task=plan.task, synthetic=plan.synthetic, slices=plan.slices, fusion=plan.fusion
+            task=plan.task,
+            synthetic=plan.synthetic,
+            slices=plan.slices,
+            mri=plan.mri,
+            fusion=plan.fusion,
         )
         reason = "kept the default: there was nothing to fuse"
         fusion = Calibration(threshold=plan.fusion.threshold, n=0, reason=reason)
@@ -62,6 +69,18 @@ class Study:
         saved = _Saved(record=self.record, manifest=self.model.manifest)
         arrays = prefixed("model", self.model.arrays) | prefixed("totals", self.totals)
         save_checkpoint(self.checkpoints / _FILE, saved, arrays)
+
+    def conclude(self, stage: str, conclusion: str) -> None:
+        self.record.conclusions[stage] = conclusion
+        say(f"  {conclusion}")
+
+    def by_class(self, counts: Array) -> str:
+        named = zip(counts, self.plan.task.classes, strict=True)
+        return ", ".join(f"{count} {name}" for count, name in named)
+
+    def validation_arrays(self) -> Arrays:
+        """The model's, and the cross-fitted ones that stand in for it on validation patients."""
+        return self.model.arrays | under("held_out", self.totals)
 
     @property
     def plan(self) -> Plan:

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from glioma_client.cohort.patient import Patient
+from glioma_client.cohort.patient import FEWEST_PATIENTS, Patient
 from glioma_client.learning.prototypes import select_prototypes, unit_length
-from glioma_client.site.handlers.training import FEWEST_PATIENTS
 from glioma_client.site.state import RefusedError, Site
 from glioma_client.slides.features import read_features
 from glioma_common.arrays import Array, Arrays, zeros

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from torch import nn
 
+from glioma_client.cohort.patient import FEWEST_PATIENTS
 from glioma_client.learning.loop import BatchLoss, seed_for, train
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, zeros
@@ -12,9 +13,6 @@ from glioma_common.groups import SHARED, group_of
 from glioma_common.networks.table import weights_of
 from glioma_common.requests import Train
 from glioma_common.terminal import say
-
-# What a single patient teaches a network can be turned back into that patient's data.
-FEWEST_PATIENTS = 2
 
 
 def train_round(
@@ -30,6 +28,7 @@ def train_round(
     """Train from the `shared` weights, and weight each change by the patients behind it."""
     reply = zeros(request.reply_layout(site.classes, shared))
     patients = Counter(group for groups in groups_by_patient for group in (SHARED, *groups))
+    # What a single patient teaches a network can be turned back into that patient's data.
     if patients[SHARED] < FEWEST_PATIENTS:
         return reply
     seed = seed_for(site.terms.seed, site.membership.site, type(request).__name__, request.round)

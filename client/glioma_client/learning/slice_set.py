@@ -1,0 +1,41 @@
+"""Scans as the tensors that the slice networks take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from glioma_client.learning.hardware import best_hardware
+from glioma_client.mri.scan import Scan
+from glioma_common.tasks import SEQUENCES
+
+
+def network_input(scan: Scan, size_px: int) -> tuple[Tensor, Tensor]:
+    """The slices at a network's size, and which sequences each has."""
+    slices = torch.from_numpy(scan.slices.astype(np.float32))
+    slices = functional.interpolate(slices, size_px, mode="bilinear", antialias=True)
+    present = torch.tensor([name in scan.sequences for name in SEQUENCES])
+    return slices, present.expand(len(slices), -1)
+
+
+@dataclass(frozen=True)
+class SliceSet:
+    """Many patients' slices, on the training device."""
+
+    slices: Tensor
+    present: Tensor
+    owners: Tensor
+    """Each slice's patient, by position."""
+
+    @classmethod
+    def of(cls, scans: Sequence[Scan], size_px: int) -> "SliceSet":
+        slices, present = zip(*(network_input(scan, size_px) for scan in scans), strict=True)
+        owners = torch.repeat_interleave(torch.tensor([len(stack) for stack in slices]))
+        device = best_hardware().device
+        return cls(torch.cat(slices).to(device), torch.cat(present).to(device), owners.to(device))
+
+    def __len__(self) -> int:
+        return len(self.owners)

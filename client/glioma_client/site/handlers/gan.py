@@ -1,0 +1,79 @@
+"""Training the generators against this site's own critics, and measuring their error."""
+
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from glioma_client.cohort.patient import FEWEST_PATIENTS
+from glioma_client.learning.hardware import best_hardware
+from glioma_client.learning.loop import seed_for
+from glioma_client.learning.slice_set import SliceSet
+from glioma_client.learning.synthesis import Adversaries, directions_of, linear_map, translations
+from glioma_client.mri.scan import Scan
+from glioma_client.site.handlers.training import train_round
+from glioma_client.site.state import Site
+from glioma_common.arrays import Arrays, from_bytes, to_bytes, zeros
+from glioma_common.files import write_file
+from glioma_common.model import GanSpec
+from glioma_common.networks.table import build_network, load_weights, weights_of
+from glioma_common.requests import ScoreGenerators, TrainGan
+from glioma_common.tasks import Split
+
+
+def train_gan(site: Site, request: TrainGan, weights: Arrays) -> Arrays:
+    spec = request.spec
+    if not (scans := _paired_scans(site, "train", spec)):
+        return zeros(request.reply_layout(site.classes, weights))
+    data = site.keep(request.without_round(), lambda: SliceSet.of(scans, spec.size_px))
+    torch.manual_seed(seed_for(site.terms.seed, site.membership.site, "critics"))
+    players = Adversaries(build_network(spec, weights), spec)
+    if request.round and (earlier := _critics(site, request.round - 1)).exists():
+        load_weights(players.critics, from_bytes(earlier.read_bytes()))
+    reply = train_round(
+        site,
+        request,
+        weights,
+        players,
+        partial(players.loss, data, request.settings),
+        examples=len(data),
+        groups_by_patient=[directions_of(scan, spec) for scan in scans],
+    )
+    # The round before stays too, so that this one can be repeated after a restart.
+    write_file(_critics(site, request.round), to_bytes(weights_of(players.critics)), private=True)
+    _critics(site, request.round - 2).unlink(missing_ok=True)
+    return reply
+
+
+@torch.inference_mode()
+def score_generators(site: Site, request: ScoreGenerators, weights: Arrays) -> Arrays:
+    reply, spec = zeros(request.reply_layout(site.classes, weights)), request.spec
+    trained_on, held_out = (_paired_scans(site, split, spec) for split in ("train", "validation"))
+    if not trained_on or len(held_out) < FEWEST_PATIENTS:
+        return reply
+    generators = build_network(spec, weights).eval().to(best_hardware().device)
+    fitting = SliceSet.of(trained_on, spec.size_px)
+    lines = {
+        name: linear_map(pair, request.tumour_weight)
+        for name, pair in translations(fitting.slices, fitting.present, spec)
+    }
+    for scan in held_out:
+        data = SliceSet.of([scan], spec.size_px)
+        for name, pair in translations(data.slices, data.present, spec):
+            if name in lines:
+                made = generators.get_submodule(f"parts.{name}")(pair.source, pair.mask)
+                linear = lines[name][0] * pair.source + lines[name][1]
+                row = list(spec.directions()).index(name)
+                reply["patients"][row] += 1
+                reply["errors"][row] += [
+                    float(pair.error(image, request.tumour_weight)) for image in (made, linear)
+                ]
+    return reply
+
+
+def _paired_scans(site: Site, split: Split, spec: GanSpec) -> list[Scan]:
+    return [p.scan for p in site.patients(split) if p.scan and directions_of(p.scan, spec)]
+
+
+def _critics(site: Site, round_index: int) -> Path:
+    return site.folder / f"critics-{round_index}.safetensors"

@@ -1,0 +1,12 @@
+"""The names of the tumour descriptors, in the order in which models store them."""
+
+from glioma_common.tasks import SEQUENCES
+
+PERCENTILES = (5, 50, 95)
+IMAGE_DESCRIPTORS = (
+    *(f"{sequence}_p{percentile}" for sequence in SEQUENCES for percentile in PERCENTILES),
+    "log_volume",
+    "from_midline",
+    "forward",
+)
+DESCRIPTORS = (*IMAGE_DESCRIPTORS, "age")

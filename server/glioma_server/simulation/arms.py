@@ -1,0 +1,81 @@
+"""Other models on a trial's splits and test patients: `--compare` and `--ablate`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from glioma_client.predict.predictor import Predictor
+from glioma_common.arrays import Arrays, prefixed, under
+from glioma_common.model import Model
+from glioma_common.plan import DescriptorSettings
+from glioma_common.terminal import say
+from glioma_server.simulation.design import site_names
+from glioma_server.simulation.trial import Trial
+from glioma_server.stages.refinement import LABELLED_ONLY, VARIANTS
+from glioma_server.stages.skip import NothingToLearnError
+from glioma_server.study.state import Study
+
+Arm = tuple[str, Arrays | str]
+"""A name, and either each predictor's test counts or the reason why there are none."""
+
+
+def compare(trial: Trial, federated: Study) -> Iterator[Arm]:
+    """Every arm is scored on all the test patients, whichever hospital it learned from."""
+    yield "federation", _counts(trial, federated.model)
+    plan = trial.plan.model_copy(
+        update={"refinement": trial.plan.refinement.model_copy(update={"ablate": False})}
+    )
+    pooled = {"pooled": [case for cases in trial.hospitals.values() for case in cases]}
+    age = plan.model_copy(
+        update={"only": ("descriptors",), "descriptors": DescriptorSettings(age_only=True)}
+    )
+    arms = {"pooled": ("pooled", plan, pooled), "age alone": ("age", age, pooled)}
+    for hospital, site in site_names(trial.hospitals).items():
+        arms[f"only {hospital}"] = (f"only-{site}", plan, {hospital: trial.hospitals[hospital]})
+    for name, (folder, arm_plan, hospitals) in arms.items():
+        say(f"\nFor comparison: {name}")
+        path = trial.path / "compare" / folder
+        root = trial.sites_root.parent / "compare" / folder
+        arm = replace(trial, path=path, plan=arm_plan, hospitals=hospitals, sites_root=root)
+        try:
+            yield name, _counts(trial, arm.run().model)
+        except NothingToLearnError as error:
+            yield name, str(error)
+
+
+def ablate(trial: Trial, study: Study) -> Iterator[Arm]:
+    """The paper's comparison of slice CNNs.
+
+    One study has already trained the variants that see the hidden labels as missing. A second one
+    has all the labels. It takes over the generators, which need none.
+    """
+    if not study.model.manifest.slice_cnn:
+        yield LABELLED_ONLY.name, study.record.skipped["slice_cnn"]
+        return
+    yield from _variants(trial, study)
+    say("\nFor the ablation: all true labels")
+    off = trial.plan.propagation.model_copy(update={"enabled": False})
+    plan = trial.plan.model_copy(update={"only": ("slice_cnn",), "propagation": off})
+    full = replace(trial, path=trial.path / "all-labels", plan=plan, hidden=frozenset())
+    head_start = Study.begin(full.path / "checkpoints", plan)
+    if study.record.gan:
+        head_start.record.gan, head_start.record.finished = study.record.gan, ["gan"]
+        head_start.totals = prefixed("gan", under("gan", study.totals))
+        head_start.save()
+    for name, counts in _variants(trial, full.run()):
+        yield name.replace(LABELLED_ONLY.name, "all true labels"), counts
+
+
+def _variants(trial: Trial, study: Study) -> Iterator[Arm]:
+    manifest = study.model.manifest.model_copy(update={"descriptors": None, "prototypes": None})
+    for variant in VARIANTS:
+        weights = under(f"variants/{variant.name}", study.totals)
+        if variant == LABELLED_ONLY and not weights:
+            weights = under("slice_cnn", study.model.arrays)
+        if weights:
+            counts = _counts(trial, Model(manifest, prefixed("slice_cnn", weights)))
+            yield variant.name, prefixed("slice_cnn", under("slice_cnn", counts))
+
+
+def _counts(trial: Trial, model: Model) -> Arrays:
+    predictor = Predictor(model)
+    return predictor.count([(tested.truth, tested.verdict) for tested in trial.test(predictor)])

@@ -1,0 +1,19 @@
+"""What `simulate` is asked to do, beyond the plan."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+DEFAULT_SITES = 3
+
+
+@dataclass(frozen=True)
+class Options:
+    data: Path | None = None
+    sites: int | None = None
+    split_by: str | None = None
+    folds: int | Literal["site"] | None = None
+    repeats: int | None = None
+    hide_labels: float = 0
+    compare: bool = False
+    ablate: bool = False

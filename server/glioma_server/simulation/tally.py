@@ -1,0 +1,68 @@
+"""What a simulation gathers from each of its trials, and the results of them all."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from glioma_client.predict.predictor import Predictor
+from glioma_client.predict.table import Row, prediction_row
+from glioma_common.arrays import Arrays
+from glioma_server.report.results import results_of
+from glioma_server.report.scores import Results, scores_of
+from glioma_server.simulation import arms
+from glioma_server.simulation.hidden_labels import count_recovered
+from glioma_server.simulation.options import Options
+from glioma_server.simulation.trial import Trial
+from glioma_server.study.state import Study
+
+
+@dataclass
+class Tally:
+    options: Options
+    studies: list[Study] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    recovered: list[Arrays] = field(default_factory=list)
+    compared: dict[str, list[Arrays]] = field(default_factory=dict)
+    ablated: dict[str, list[Arrays]] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def run(self, fold: str, trial: Trial) -> None:
+        self.studies.append(study := trial.run())
+        manifest = study.model.manifest
+        self.rows += [
+            prediction_row(tested.case.id, tested.verdict, manifest)
+            | {"true": manifest.task.classes[tested.truth], "site": tested.hospital, "fold": fold}
+            for tested in trial.test(Predictor(study.model))
+        ]
+        if trial.hidden and "propagation" not in study.record.skipped:
+            self.recovered.append(count_recovered(trial))
+        for wanted, arms_of, found in (
+            (self.options.ablate, arms.ablate, self.ablated),
+            (self.options.compare, arms.compare, self.compared),
+        ):
+            for name, counts in arms_of(trial, study) if wanted else ():
+                if isinstance(counts, str):
+                    self.skipped[f"{name} in fold {fold}"] = counts.rstrip(".")
+                else:
+                    found.setdefault(name, []).append(counts)
+
+    def results(self) -> Results:
+        repeats = bool(self.options.repeats)
+        results = results_of(self.studies, repeats=repeats)
+        results["skipped"] |= self.skipped
+        optional = {
+            "repeats": self.options.repeats,
+            # Folds share their training patients, just as repeats do.
+            "hidden_labels": {
+                name: scores | {"auc": None, "recovered": int(np.trace(scores["confusion"]))}
+                for name, scores in scores_of(self.recovered, repeats=True).items()
+            },
+            "ablation": {
+                name: scores_of(runs, repeats=repeats)["slice_cnn"]
+                for name, runs in self.ablated.items()
+            },
+            "comparison": {
+                name: scores_of(runs, repeats=repeats) for name, runs in self.compared.items()
+            },
+        }
+        return results | {name: value for name, value in optional.items() if value}

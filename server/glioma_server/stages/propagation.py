@@ -1,0 +1,23 @@
+"""Each site estimates the labels that it lacks. The coordinator learns only how many."""
+
+from glioma_common.arrays import prefixed, under
+from glioma_common.requests import Propagate
+from glioma_server.federation.verb import Federation
+from glioma_server.stages.skip import SkipStage, require_slice_cnn
+from glioma_server.study.state import Study
+
+
+def propagation(study: Study, federation: Federation) -> None:
+    settings, spec = study.plan.propagation, require_slice_cnn(study)
+    if not settings.enabled:
+        raise SkipStage("the plan turns it off")
+    if not study.census.unlabelled("mri"):
+        raise SkipStage("every training patient with MRI has a label")
+    patients = study.census.per_class("train", "mri").tolist()
+    request = Propagate(settings=settings, spec=spec, patients_per_class=patients)
+    total = federation.sum(request, under("slice_cnn", study.model.arrays))
+    study.totals |= prefixed("propagation", total)
+    estimated = total["estimated"]
+    study.conclude(
+        "propagation", f"estimated {study.by_class(estimated[:-1])}; {estimated[-1]} abstained"
+    )

@@ -1,0 +1,73 @@
+"""The slice CNN again: pretrained on synthetic patients, then trained with the estimated labels."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from glioma_common.arrays import Arrays, prefixed, under
+from glioma_common.evidence import Choice, choose
+from glioma_common.model import SliceCnnSpec
+from glioma_common.requests import CompareSliceCnns
+from glioma_server.federation.verb import Federation
+from glioma_server.stages.skip import SkipStage, require_slice_cnn
+from glioma_server.stages.slice_cnn import train_slice_cnn
+from glioma_server.study.state import Study
+
+
+@dataclass(frozen=True)
+class Variant:
+    estimated: bool
+    synthetic: bool
+
+    @property
+    def name(self) -> str:
+        return ("propagation" if self.estimated else "labelled only") + " + GAN" * self.synthetic
+
+
+LABELLED_ONLY = Variant(estimated=False, synthetic=False)
+VARIANTS = [Variant(e, s) for e in (False, True) for s in (False, True)]
+
+
+def refinement(study: Study, federation: Federation) -> None:
+    spec, settings = require_slice_cnn(study), study.plan.refinement
+    estimates = study.totals.get("propagation/estimated")
+    fullest = Variant(
+        estimated=estimates is not None and bool(estimates[:-1].any()),
+        synthetic=bool(study.totals.get("synthesis/kept", 0)),
+    )
+    if fullest == LABELLED_ONLY:
+        raise SkipStage("there are neither estimated labels nor synthetic patients")
+    trained = {LABELLED_ONLY: under("slice_cnn", study.model.arrays)}
+    for variant in VARIANTS[1:] if settings.ablate else [fullest]:
+        if variant.estimated <= fullest.estimated and variant.synthetic <= fullest.synthetic:
+            trained[variant] = _train(study, federation, spec, variant)
+    if settings.ablate:
+        for variant, weights in trained.items():
+            study.totals |= prefixed(f"variants/{variant.name}", weights)
+    choice = Choice(1, "the plan always keeps it")
+    if settings.keep == "if_better":
+        both = prefixed("earlier", trained[LABELLED_ONLY]) | prefixed("later", trained[fullest])
+        total = federation.sum(CompareSliceCnns(spec=spec), both)
+        choice = choose(total, study.plan.task.classes, "validation")
+    kept = fullest if choice.index else LABELLED_ONLY
+    study.model = study.model.with_part("slice_cnn", spec, trained[kept])
+    study.conclude("refinement", f"kept the slice CNN from {kept.name}: {choice.reason}")
+
+
+def _train(study: Study, federation: Federation, spec: SliceCnnSpec, variant: Variant) -> Arrays:
+    training, start = study.plan.slice_cnn.training, None
+    if variant.synthetic:
+        # The few that passed the check may be spread too thinly for any site to train on.
+        with suppress(SkipStage):
+            start = train_slice_cnn(
+                study,
+                federation,
+                f"{variant.name}, pretraining",
+                spec,
+                study.plan.refinement.pretraining,
+                estimated=variant.estimated,
+                synthetic=True,
+            )
+            training = study.plan.refinement.training
+    return train_slice_cnn(
+        study, federation, variant.name, spec, training, start=start, estimated=variant.estimated
+    )
