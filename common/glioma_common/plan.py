@@ -176,8 +176,6 @@ class FusionRule(Strict):
 
 
 class Plan(Stored):
-    preset: str = "standard"
-    """Supplies every setting that the file leaves out."""
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes splits, initial weights and training."""
     only: tuple[Predictor, ...] = ()

@@ -89,7 +89,7 @@ def write_plan(path: Path, plan: Plan) -> None:
 
 
 def _complete(settings: Settings, source: Path | str) -> Plan:
-    preset = str(settings.get("preset", "standard"))
+    preset = str(settings.pop("preset", "standard")).casefold()
     if preset not in PRESETS:
         raise GliomaError(f"{source} names the preset {preset!r}. Choose {' or '.join(PRESETS)}.")
     if isinstance(task := settings.get("task"), str):

@@ -12,7 +12,9 @@ SEQUENCES: tuple[MriSequence, ...] = get_args(MriSequence)
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\p{Cc}]{1,64}$")]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=64, pattern=r"^\P{Cc}*$")
+]
 
 
 class Task(Strict):

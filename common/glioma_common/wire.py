@@ -21,6 +21,7 @@ class Refusal(IntEnum):
     DATA = 103
     BAD_REPLY = 104
     FEATURE_WIDTH = 105
+    TASK = 106
 
 
 REFUSALS: dict[int, str] = {
@@ -31,6 +32,7 @@ REFUSALS: dict[int, str] = {
     Refusal.BAD_REPLY: "withheld a result that is not finite or out of range "
     "(a lower learning rate may help)",
     Refusal.FEATURE_WIDTH: "has slide feature files of another width than the other sites",
+    Refusal.TASK: "joined for another task, and needs a new invite",
 }
 
 

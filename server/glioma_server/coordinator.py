@@ -13,6 +13,7 @@ from glioma_common.terminal import say
 from glioma_server.federation.link.link import Link, open_link
 from glioma_server.federation.verb import Federation
 from glioma_server.report.results import results_of, write_results
+from glioma_server.stages.names import check_names
 from glioma_server.stages.order import LEARNING, STAGES, is_complete, run_stages
 from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
@@ -56,6 +57,7 @@ def terms_of(folder: StudyFolder, plan: Plan) -> Terms:
 
 def _resume(folder: StudyFolder) -> Study:
     plan = folder.plan()
+    check_names(plan)
     study = Study.load(folder.checkpoints) or Study.begin(folder.checkpoints, plan)
     if changed := [name for name, value in plan if value != getattr(study.plan, name)]:
         raise GliomaError(

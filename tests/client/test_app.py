@@ -10,7 +10,7 @@ from glioma_common.errors import GliomaError
 from glioma_common.requests import Survey
 from glioma_common.version import VERSION
 from glioma_common.wire import Refusal
-from support.local import LocalStudy, tiny_plan
+from support.local import LocalStudy, federation_of, tiny_plan
 
 
 @pytest.fixture
@@ -49,6 +49,11 @@ def test_a_site_withholds_a_reply_that_breaks_the_layout(local, monkeypatch):
     spoiled = zeros(Survey().reply_layout(3, {})) | {"pixel_mm": np.array(np.nan)}
     monkeypatch.setitem(HANDLERS, Survey, lambda *_: spoiled)
     assert refusal(local)[0] == Refusal.BAD_REPLY
+
+
+def test_a_task_that_the_site_did_not_agree_to_is_refused(local):
+    local.federation, local.grid = federation_of(local.apps, tiny_plan(task="idh"))
+    assert refusal(local)[0] == Refusal.TASK
 
 
 def test_an_incompatible_coordinator_is_refused_with_both_versions(local, monkeypatch):

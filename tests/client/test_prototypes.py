@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glioma_client.learning import prototypes
-from glioma_client.learning.prototypes import select_prototypes, unit_length, vote
+from glioma_client.learning.prototypes import select_prototypes, unit_length, vote, without_majority
 from glioma_client.slides.features import feature_width, read_features
 from glioma_common.errors import GliomaError
 
@@ -32,6 +32,16 @@ def test_selection_in_blocks_equals_the_formulas(seed, count, quota, block):
     with mock.patch.object(prototypes, "_BLOCK_VALUES", block):
         found = select_prototypes(patches, patients, quota=quota, per_patient=4, diversity=0.05)
     assert found == by_the_formulas(patches, patients, quota, 4, 0.05)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 6), st.sampled_from([0, 10]))
+def test_no_patient_supplies_over_half_even_if_all_patches_are_alike(seed, count, offset):
+    random = np.random.default_rng(seed)
+    patients = np.repeat(np.arange(count), [40, *[1] * (count - 1)])
+    patches = unit_length(random.normal(offset, size=(len(patients), 8)))
+    chosen = select_prototypes(patches, patients, quota=20, per_patient=10, diversity=0.05)
+    kept = without_majority(patches, patients, chosen)
+    assert len(set(kept)) == len(kept) >= 2 * np.bincount(patients[kept]).max()
 
 
 def test_one_patch_is_not_certainty_and_a_class_without_prototypes_gets_no_vote():

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 from glioma_client.cohort.folder import read_cohort
 from glioma_client.cohort.patient import prepare_patient
+from glioma_common.descriptors import IMAGE_DESCRIPTORS
 from glioma_common.plan import SliceSettings
 from glioma_common.tasks import TASKS
 
@@ -54,6 +56,24 @@ def test_a_sequence_on_another_grid_is_brought_onto_the_masks(folder):
     image = nibabel.load(file_of(folder, "flair"))
     image.slicer[2:, 1:].to_filename(file_of(folder, "flair"))
     np.testing.assert_allclose(prepared(folder).scan.slices, clean, atol=0.01)
+
+
+def test_a_mask_cropped_to_the_tumour_gives_the_same_scan(folder):
+    clean = prepared(folder).scan
+    mask = nibabel.load(file_of(folder, "seg"))
+    (box,) = ndimage.find_objects(np.asarray(mask.dataobj))
+    mask.slicer[box].to_filename(file_of(folder, "seg"))
+    np.testing.assert_allclose(prepared(folder).scan.slices, clean.slices, atol=0.01)
+    np.testing.assert_allclose(prepared(folder).scan.descriptors, clean.descriptors)
+
+
+def test_descriptors_measure_the_tumour_and_leave_a_missing_sequence_blank(folder):
+    file_of(folder, "t2").unlink()
+    found = dict(zip(IMAGE_DESCRIPTORS, prepared(folder).scan.descriptors, strict=True))
+    voxels = nibabel.load(file_of(folder, "seg")).get_fdata().sum()
+    assert found["log_volume"] == pytest.approx(np.log(voxels * 3 * 3 * 6))
+    assert found["t1_p50"] < 0 < found["flair_p50"] < found["flair_p95"]
+    assert [name for name in found if np.isnan(found[name])] == ["t2_p5", "t2_p50", "t2_p95"]
 
 
 def test_a_blank_sequence_is_missing(folder):

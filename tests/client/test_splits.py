@@ -1,11 +1,13 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from glioma_client.cohort.folder import Case
 from glioma_client.cohort.sheet import Entry
 from glioma_client.cohort.splits import keep_splits, split_cohort
+from glioma_common.errors import GliomaError
 from glioma_common.plan import SplitShares
 
 
@@ -35,6 +37,19 @@ def test_a_split_is_kept_when_patients_the_seed_or_the_shares_change(tmp_path):
 
 def test_the_sheet_decides_first_and_the_unlabelled_train():
     cases = [Case("a", Entry(0, split="test"), {}, []), *cases_of([None] * 9)]
-    splits = split_cohort(cases, SplitShares(), 0, {"a": "train"})
+    splits = split_cohort(cases, SplitShares(), 0, {})
     assert splits.pop("a") == "test"
     assert set(splits.values()) == {"train"}
+
+
+def test_labels_that_arrive_late_are_still_split(tmp_path):
+    keep_splits(tmp_path / "splits.json", cases_of([None] * 10), SplitShares(), 0)
+    splits = keep_splits(tmp_path / "splits.json", cases_of([0] * 10), SplitShares(), 0)
+    assert Counter(splits.values()) == {"train": 6, "validation": 2, "test": 2}
+
+
+def test_the_sheet_cannot_move_a_patient_who_trained_into_the_test(tmp_path):
+    keep_splits(tmp_path / "splits.json", cases_of([0]), SplitShares(), 0)
+    moved = [Case("p0", Entry(0, split="test"), {}, [])]
+    with pytest.raises(GliomaError, match=r"puts p0 in test, but .* for train"):
+        keep_splits(tmp_path / "splits.json", moved, SplitShares(), 0)

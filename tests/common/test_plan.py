@@ -1,7 +1,11 @@
+from pathlib import Path
+
 import pytest
 
+from glioma_client.learning.loop import learning_rate
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.presets import PRESETS, new_plan, read_plan, write_plan
+from support.plan_page import page
 
 
 def plan_from(tmp_path, text, encoding="utf-8"):
@@ -19,7 +23,27 @@ def test_a_written_plan_reads_back_the_same(tmp_path, preset):
 def test_the_preset_supplies_what_a_file_leaves_out(tmp_path):
     plan = plan_from(tmp_path, 'preset = "quick"\n[slice_cnn.training]\nrounds = 2', "utf-8-sig")
     assert plan.slice_cnn.training.rounds == 2
-    assert plan.slice_cnn.width == PRESETS["quick"]["slice_cnn"]["width"]
+    assert (
+        plan.slice_cnn.width
+        == new_plan({"preset": "quick"}).slice_cnn.width
+        != new_plan({}).slice_cnn.width
+    )
+
+
+@pytest.mark.parametrize(
+    ("task", "pretraining", "refining"),
+    [
+        ("idh", [1e-4] * 30 + [1e-5] * 30 + [1e-6] * 40, [1e-5] * 50),
+        ("grade", [1e-4] * 50 + [1e-5] * 20, [1e-4] * 40 + [1e-6] * 30),
+    ],
+)
+def test_the_paper_preset_has_ges_schedules_and_splits(task, pretraining, refining):
+    plan = new_plan({"preset": "paper", "task": task})
+    stages = (plan.refinement.pretraining, plan.refinement.training)
+    for training, rates in zip(stages, (pretraining, refining), strict=True):
+        assert [learning_rate(training, index) for index in range(training.rounds)] == rates
+        assert (training.optimiser, training.batch_size, training.epochs) == ("adagrad", 9, 1)
+    assert dict(plan.split) == {"train": 0.6, "validation": 0.1, "test": 0.3}
 
 
 def test_the_command_line_overrules_the_file(tmp_path):
@@ -53,3 +77,7 @@ def test_a_wrong_plan_names_its_fault(tmp_path, text, message):
 def test_a_wrong_option_is_a_usage_error(chosen):
     with pytest.raises(UsageError):
         new_plan(chosen)
+
+
+def test_the_page_of_settings_is_current():
+    assert (Path(__file__).parents[2] / "docs" / "plan.md").read_text() == page()

@@ -48,7 +48,7 @@ def test_a_study_runs_by_hand_with_no_file_edited(study, hospitals, processes, t
     for name, site in hospitals.items():
         client(*join(study, name, site))
     sites = [processes.start(*run(site)) for site in hospitals.values()]
-    coordinator.wait_for("slice_cnn")
+    coordinator.wait_for("Stage 2")
     assert "Another run is using" in server("run", study, expect=1)
 
     def sockets(process):
@@ -66,6 +66,10 @@ def test_a_study_runs_by_hand_with_no_file_edited(study, hospitals, processes, t
         assert shown[:2] == ["glioma-client", "predict"]
     client(*shown[1:-1], tmp_path / "predictions")
     assert all(row["predicted"] for row in read_rows(tmp_path / "predictions" / "predictions.csv"))
+    for site in hospitals.values():
+        (folder,) = (site.home.folder / "studies").iterdir()
+        assert read_rows(folder / "estimated-labels.csv")
+        assert (folder / "synthetic-slices.png").exists()
     weights = {path.read_bytes() for path in tmp_path.rglob("model/weights.safetensors")}
     assert len(list(tmp_path.rglob("model/manifest.json"))) == 4
     assert len(weights) == 1
@@ -79,7 +83,7 @@ def test_a_study_runs_by_hand_with_no_file_edited(study, hospitals, processes, t
 
 
 def test_a_killed_site_and_a_killed_coordinator_both_carry_on(study, hospitals, processes):
-    training = {"width": 4, "size_px": 16, "training": {"rounds": 30, "epochs": 1}}
+    training = {"width": 4, "size_px": 16, "training": {"rounds": 15, "epochs": 1}}
     tiny_plan_file(study, slice_cnn=training).replace(study / "plan.toml")
     coordinator = processes.start("glioma-server", "run", study)
     for name, site in hospitals.items():

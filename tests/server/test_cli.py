@@ -24,6 +24,8 @@ def test_help_loads_no_heavy_library(package):
     ("words", "message"),
     [
         (["--sites", 2, "--split-by", "site"], "not both"),
+        (["--folds", 2, "--repeats", 2], "not both"),
+        (["--hide-labels", 1], "a share below 1"),
         (["--folds", 1], "a number from 2"),
         (["--split-by", "ward"], "no column `ward`"),
         (["--split-by", "id"], "at most 32 sites"),

@@ -60,7 +60,9 @@ def test_a_wrong_ca_is_refused_and_spends_no_token(study, cohort, tmp_path):
     assert not Roster(study).members()["north"].token_used
 
     coordinator = forged["coordinator"]
-    Home(tmp_path / "home").remember(Membership(coordinator=coordinator, site="north", data=cohort))
+    Home(tmp_path / "home").remember(
+        Membership(coordinator=coordinator, site="north", task=forged["task"], data=cohort)
+    )
     assert "invite's CA" in client("run", "--home", tmp_path / "home", expect=1)
 
 

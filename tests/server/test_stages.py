@@ -12,15 +12,19 @@ from glioma_client.cohort.folder import read_cohort
 from glioma_client.cohort.patient import prepare_patient
 from glioma_client.learning.prototypes import unit_length
 from glioma_client.predict.predictor import Predictor
+from glioma_client.site.handlers.descriptors import rows_of
 from glioma_client.site.handlers.prototypes import class_prototypes
 from glioma_client.slides.features import read_features
 from glioma_common import wire
 from glioma_common.arrays import to_bytes
 from glioma_common.errors import GliomaError
-from glioma_common.fusion import calibrate, count_pairs
-from glioma_common.requests import TrainSliceCnn
+from glioma_common.fusion import Calibration, calibrate, count_pairs
+from glioma_common.model import Model
+from glioma_common.requests import TrainGan, TrainSliceCnn
 from glioma_server.report.results import results_of
 from glioma_server.simulation import design
+from glioma_server.stages import fusion
+from glioma_server.stages.order import STAGES
 from support.local import TINY, LocalStudy, tiny_plan
 
 
@@ -44,11 +48,17 @@ def test_the_test_stage_equals_the_pooled_patients(trained):
 
 
 def test_the_threshold_equals_that_of_the_pooled_patients(trained):
-    pairs = [
-        (truth, answers["slide"], answers["mri"])
-        for truth, answers in verdicts(trained, "validation")
-        if {"slide", "mri"} <= answers.keys()
-    ]
+    # The descriptor model answers for a validation patient with the fit that left them out.
+    predictor = Predictor(Model(trained.study.model.manifest, trained.study.validation_arrays()))
+    folds = {}
+    for app in trained.apps.values():
+        rows = rows_of(app._site)
+        folds |= dict(zip(rows.ids, rows.folds, strict=True))
+    pairs = []
+    for case in (c for c in trained.cases("validation") if c.has_mri and c.has_slide):
+        patient = replace(prepare_patient(case, trained.plan.slices), fold=folds[case.id])
+        answers = predictor.judge(patient).answers
+        pairs.append((case.entry.label, answers["slide"], answers["mri"]))
     pooled = calibrate(count_pairs(pairs, 3, trained.plan.fusion), 0.6, trained.plan.task.classes)
     assert trained.study.record.fusion == pooled
     assert pooled.n > 10
@@ -112,16 +122,18 @@ def test_test_patients_do_not_shape_the_model(trained, cohort, tmp_path):
     assert without.record.skipped["test"] == "no site has a labelled test patient"
 
 
-def test_a_study_resumes_from_its_last_round_to_the_same_model(trained, cohort, tmp_path):
+@pytest.mark.parametrize("kind", [TrainSliceCnn, TrainGan])
+def test_a_study_resumes_from_its_last_round_to_the_same_model(trained, cohort, tmp_path, kind):
     local = LocalStudy(tmp_path, cohort, trained.plan)
     real_sum = local.federation.sum
 
-    def dies_in_the_last_round(request, arrays=None):
-        if isinstance(request, TrainSliceCnn) and request.round == 2:
+    def dies_once_the_sites_have_trained(request, arrays=None):
+        total = real_sum(request, arrays)
+        if isinstance(request, kind) and request.round == 2:
             raise KeyboardInterrupt
-        return real_sum(request, arrays)
+        return total
 
-    local.federation.sum = dies_in_the_last_round
+    local.federation.sum = dies_once_the_sites_have_trained
     with pytest.raises(KeyboardInterrupt):
         local.run()
     local.restart()
@@ -132,7 +144,9 @@ def test_a_study_resumes_from_its_last_round_to_the_same_model(trained, cohort, 
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_true_labels_are_learned_and_shuffled_ones_score_at_chance(cohort, tmp_path, shuffled):
     training = {"rounds": 8, "epochs": 3}
-    plan = tiny_plan(task="idh", slice_cnn=TINY["slice_cnn"] | {"training": training})
+    plan = tiny_plan(
+        task="idh", slice_cnn=TINY["slice_cnn"] | {"training": training}, gan={"enabled": False}
+    )
     cases = [case for case in read_cohort(cohort, plan.task) if case.entry.label is not None]
     if shuffled:
         entries = [case.entry for case in cases]
@@ -168,9 +182,22 @@ def test_stages_without_data_are_skipped_with_the_reason(cohort, tmp_path):
     assert results["test"]["fused"] == results["test"]["slide"]
 
 
-def test_a_study_that_can_train_nothing_says_why(cohort, tmp_path):
+def test_a_study_that_can_train_nothing_says_why_and_can_be_mended(cohort, tmp_path):
+    local = study_of(without(cohort, tmp_path, "*.h5", "*_seg*"), tmp_path)
     with pytest.raises(GliomaError, match="No site has a usable training patient"):
-        study_of(without(cohort, tmp_path, "*.h5", "*_seg*"), tmp_path).run()
+        local.run()
+    shutil.copytree(cohort, tmp_path / "data", dirs_exist_ok=True)
+    assert local.run(STAGES[:1]).census.per_class("train", "mri").all()
+
+
+def test_a_moved_threshold_reaches_the_model_and_decides(trained, cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr(fusion, "calibrate", lambda *_: Calibration(threshold=1, n=0, reason=""))
+    study = replace(trained.study, record=trained.study.record.model_copy())
+    fusion.fusion(study, trained.federation)
+    paired = [case for case in trained.cases("test") if case.has_mri and case.has_slide]
+    before, after = (Predictor(each.model) for each in (trained.study, study))
+    assert "slide" in {before.predict(case).decided_by for case in paired}
+    assert {after.predict(case).decided_by for case in paired} == {"both"}
 
 
 def test_a_site_with_another_feature_width_is_named(cohort, tmp_path):

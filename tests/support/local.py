@@ -24,6 +24,7 @@ TINY = {
     "slice_cnn": {"width": 4, "size_px": 16, "training": {"rounds": 3, "epochs": 1}},
     "gan": {"width": 4, "training": {"rounds": 3, "epochs": 1}},
     "refinement": {
+        "keep": "always",
         "pretraining": {"rounds": 1, "epochs": 1},
         "training": {"rounds": 2, "epochs": 1},
     },
@@ -81,7 +82,10 @@ class LocalStudy:
     def restart(self):
         """As if every process had been started anew."""
         self.apps = {
-            name: SiteApp(site.home, Membership(coordinator=COORDINATOR, site=name, data=site.data))
+            name: SiteApp(
+                site.home,
+                Membership(coordinator=COORDINATOR, site=name, task=self.plan.task, data=site.data),
+            )
             for name, site in self.sites.items()
         }
         self.federation, self.grid = federation_of(self.apps, self.plan)

@@ -1,5 +1,6 @@
 """The DATA folder: a folder per patient, and at most one sheet. It is only ever read."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,7 +37,7 @@ class Case:
         return replace(self, entry=replace(self.entry, label=None))
 
 
-def read_cohort(data: Path, task: Task) -> list[Case]:
+def read_cohort(data: Path, task: Task | None = None) -> list[Case]:
     """Every patient who has files or a row in the sheet, in order of id."""
     if not data.is_dir():
         raise GliomaError(f"{data} is not a folder. Give the one that holds a folder per patient.")
@@ -57,7 +58,8 @@ def read_cohort(data: Path, task: Task) -> list[Case]:
 
 
 def _case(patient: str, entry: Entry, folder: Path | None) -> Case:
-    files = _visible(folder) if folder else []
+    # A disk's own folders, such as lost+found, are closed to users.
+    files = _visible(folder) if folder and os.access(folder, os.R_OK) else []
     volumes: dict[str, list[Path]] = {}
     for path in files:
         if match := _VOLUME.fullmatch(path.name):

@@ -9,7 +9,8 @@ from glioma_common.errors import GliomaError
 from glioma_common.tasks import SPLITS, Split, Task
 
 SHEET_NAMES = ("cases.csv", "cases.tsv", "cases.xlsx")
-_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
+# Not "none" or "-": in a column of mutations those may mean wildtype.
+_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "unknown", "?"}
 _OLDEST = 120
 
 Choice = TypeVar("Choice", bound=str)
@@ -21,6 +22,7 @@ class Entry:
     age: float | None = None
     split: Split | None = None
     cells: dict[str, str] = field(default_factory=dict, compare=False)
+    notes: tuple[str, ...] = ()
 
 
 def find_sheet(data: Path) -> Path | None:
@@ -30,12 +32,14 @@ def find_sheet(data: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read_sheet(path: Path, task: Task) -> dict[str, Entry]:
+def read_sheet(path: Path, task: Task | None) -> dict[str, Entry]:
+    """Without a `task`, as in prediction, only ages are read, and a bad one is only noted."""
     entries: dict[str, Entry] = {}
     for row in read_table(path, key="id"):
         try:
             patient, entry = _patient_id(row), _entry(row, task)
-            if entries.setdefault(patient, entry) != entry:
+            first = entries.setdefault(patient, entry)
+            if (first, first.cells.get("site")) != (entry, entry.cells.get("site")):
                 raise ValueError(f"{patient} has an earlier row that says otherwise. Keep one.")
         except ValueError as error:
             raise GliomaError(f"{path}, line {row.line}: {error}") from None
@@ -47,10 +51,21 @@ def _patient_id(row: Row) -> str:
         raise ValueError("the id is blank. Fill it in, or remove the row.")
     if "/" in patient or "\\" in patient:
         raise ValueError(f"the id {patient!r} holds a slash. Use only the name of the folder.")
+    if (
+        ";" in patient
+        or "\t" in patient
+        or ("," in patient and sum(map(bool, row.cells.values())) == 1)
+    ):
+        raise ValueError(f"the id {patient!r} looks like a whole row. Use the header's separator.")
     return patient
 
 
-def _entry(row: Row, task: Task) -> Entry:
+def _entry(row: Row, task: Task | None) -> Entry:
+    if task is None:
+        try:
+            return Entry(age=_age(row.cells.get("age", "")))
+        except ValueError as error:
+            return Entry(notes=(f"Age not used: {error}",))
     label = _one_of(task.classes, row, task.name)
     return Entry(
         label=None if label is None else task.classes.index(label),
@@ -71,7 +86,7 @@ def _one_of(choices: tuple[Choice, ...], row: Row, column: str) -> Choice | None
 
 
 def _age(cell: str) -> float | None:
-    if cell.casefold() in _UNKNOWN:
+    if cell.casefold() in _UNKNOWN | {"-", "none"}:
         return None
     try:
         # No age reaches a thousand, so a comma can only be the decimal mark.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from glioma_client.cohort.folder import Case
+from glioma_common.errors import GliomaError
 from glioma_common.plan import SplitShares
 from glioma_common.schema import Stored, read_json, write_json
 from glioma_common.tasks import SPLITS, Split
@@ -62,8 +63,26 @@ def split_cohort(
 def keep_splits(
     path: Path, cases: Sequence[Case], shares: SplitShares, seed: int
 ) -> dict[str, Split]:
-    """Split, and remember it in `path`, so that no later study tests on a patient who trained."""
-    kept = read_json(KeptSplits, path).patients if path.exists() else {}
+    """Split, and remember it in `path`, so that no later study tests on a patient who trained.
+
+    The unlabelled are not remembered yet: their labels may only be in a misnamed column.
+    """
+    kept = _kept(path)
+    for case in cases:
+        if case.entry.split and kept.get(case.id, case.entry.split) != case.entry.split:
+            raise GliomaError(
+                f"The sheet puts {case.id} in {case.entry.split}, but this site has used that "
+                f"patient for {kept[case.id]}. Change the sheet or, if no earlier model will be "
+                f"used again, remove {path}."
+            )
     splits = split_cohort(cases, shares, seed, kept)
-    write_json(path, KeptSplits(patients=kept | splits), private=True)
+    remember_splits(path, {c.id: splits[c.id] for c in cases if c.entry.label is not None})
     return splits
+
+
+def remember_splits(path: Path, splits: dict[str, Split]) -> None:
+    write_json(path, KeptSplits(patients=_kept(path) | splits), private=True)
+
+
+def _kept(path: Path) -> dict[str, Split]:
+    return read_json(KeptSplits, path).patients if path.exists() else {}

@@ -59,12 +59,21 @@ def _text_lines(path: Path, key: str) -> list[list[str]]:
         try:
             if _header_index(reader(io.StringIO(text)), key) is not None:
                 # Strictly, or a quote that is never closed would swallow the rows below it.
-                return list(reader(io.StringIO(text), strict=True))
+                return _without_swallowed_rows(reader(io.StringIO(text), strict=True), separator)
         except csv.Error as error:
             raise GliomaError(
                 f"{path} cannot be read as a table ({error}). Look for a stray quote."
             ) from None
     return []
+
+
+def _without_swallowed_rows(reader: Iterable[list[str]], separator: str) -> list[list[str]]:
+    """Two stray quotes make one cell of the rows between them, and shift a label to another id."""
+    lines = list(reader)
+    for line in lines:
+        if any("\n" in cell and cell.count(separator) >= len(line) - 1 > 0 for cell in line):
+            raise csv.Error(f"a cell in the row of {line[0][:40]!r} seems to hold further rows")
+    return lines
 
 
 def _excel_lines(path: Path) -> list[list[str]]:

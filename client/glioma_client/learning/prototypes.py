@@ -33,6 +33,21 @@ def select_prototypes(
     return chosen
 
 
+def without_majority(patches: Array, patients: Array, chosen: list[int]) -> list[int]:
+    """Let no patient supply over half, or the sum would be nearly that patient's own vector.
+
+    Patients who have no prototype first add their most typical patch. Then the excess is dropped.
+    """
+    ((leader, most),) = Counter(patients[chosen].tolist()).most_common(1)
+    if 2 * most <= len(chosen):
+        return chosen
+    typical = np.argsort(-(patches @ patches.mean(0)), kind="stable")
+    _, firsts = np.unique(patients[typical], return_index=True)
+    added = [p for p in typical[np.sort(firsts)].tolist() if patients[p] not in patients[chosen]]
+    others = [patch for patch in chosen if patients[patch] != leader] + added[:most]
+    return [patch for patch in chosen if patients[patch] == leader][: len(others)] + others
+
+
 def _blocks(count: int) -> Iterator[slice]:
     rows = max(1, _BLOCK_VALUES // count)
     return (slice(start, min(start + rows, count)) for start in range(0, count, rows))

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nibabel
@@ -29,31 +29,51 @@ class Volumes:
     spacing_mm: Array
 
 
+@dataclass(frozen=True)
+class _Image:
+    voxels: Array
+    affine: Array
+
+    def covered_ml(self) -> int:
+        return round(self.voxels.size * abs(float(np.linalg.det(self.affine))) / 1000)
+
+    def on(self, grid: "_Image") -> Array:
+        shape = grid.voxels.shape
+        if self.voxels.shape == shape and np.allclose(self.affine, grid.affine, atol=1e-3):
+            return self.voxels
+        to_source = np.linalg.solve(self.affine, grid.affine)
+        return np.asarray(
+            ndimage.affine_transform(
+                self.voxels, to_source, output_shape=shape, order=1, mode="grid-constant"
+            )
+        )
+
+
 def read_volumes(files: Mapping[str, Path]) -> Volumes:
-    """The sequences are brought onto the mask's grid. A blank one counts as missing."""
-    labels, grid = _read(files[MASK])
-    if not (tumour := labels > 0.5).any():
-        raise GliomaError(f"{files[MASK].name} marks no tumour. Check the mask.")
-    sequences = {}
-    for name in (name for name in SEQUENCES if name in files):
-        voxels, affine = _read(files[name])
-        if voxels.min() == voxels.max():
-            continue
-        if voxels.shape != tumour.shape or not np.allclose(affine, grid, atol=1e-3):
-            to_source = np.linalg.solve(affine, grid)
-            voxels = ndimage.affine_transform(voxels, to_source, output_shape=tumour.shape, order=1)
+    """On the grid of the sequence that covers most: a mask may be cropped to the tumour.
+
+    A blank sequence counts as missing.
+    """
+    images = {name: _read(files[name]) for name in SEQUENCES if name in files}
+    images = {name: image for name, image in images.items() if np.ptp(image.voxels)}
+    if not images:
+        raise GliomaError("every sequence is blank. Export the scans again.")
+    grid = max(images.values(), key=_Image.covered_ml)
+    labels = _read(files[MASK])
+    tumour = replace(labels, voxels=(labels.voxels > 0.5).astype(np.float32)).on(grid) > 0.5
+    if not tumour.any():
+        raise GliomaError(f"{files[MASK].name} marks no tumour within the scans. Check the mask.")
+    sequences = {name: image.on(grid) for name, image in images.items()}
+    for name, voxels in sequences.items():
         if not voxels[tumour].any():
             raise GliomaError(
                 f"{files[name].name} is blank where {files[MASK].name} marks the tumour. "
                 "Align the two."
             )
-        sequences[name] = voxels
-    if not sequences:
-        raise GliomaError("every sequence is blank. Export the scans again.")
-    return Volumes(sequences, tumour, np.linalg.norm(grid[:3, :3], axis=0))
+    return Volumes(sequences, tumour, np.linalg.norm(grid.affine[:3, :3], axis=0))
 
 
-def _read(path: Path) -> tuple[Array, Array]:
+def _read(path: Path) -> _Image:
     try:
         image = nibabel.load(path)
         if not isinstance(image, nibabel.Nifti1Image):
@@ -71,4 +91,4 @@ def _read(path: Path) -> tuple[Array, Array]:
     except (*_DAMAGE, ValueError, TypeError) as error:
         cause = str(error).partition("\n")[0]
         raise GliomaError(f"{path.name} cannot be read ({cause}). Copy it again.") from None
-    return np.nan_to_num(voxels, posinf=0, neginf=0), affine
+    return _Image(np.nan_to_num(voxels, posinf=0, neginf=0), affine)

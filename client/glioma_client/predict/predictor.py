@@ -38,7 +38,7 @@ class Predictor:
 
     def judge(self, patient: Patient) -> Verdict:
         answers: dict[str, Answer | None] = {}
-        notes = list(patient.problems)
+        notes = [*patient.case.entry.notes, *patient.problems]
         for side, held in (("mri", patient.case.has_mri), ("slide", patient.case.has_slide)):
             if not (held and (members := self.manifest.members(side))):
                 continue
@@ -50,6 +50,11 @@ class Predictor:
                     notes.append(str(error))
             own = {name: answers[name] for name in members}
             answers[side] = mix(own, self.manifest.mri) if side == "mri" else own["prototypes"]
+        if answers.get("prototypes") and (spec := self.manifest.prototypes):
+            counted = zip(self.manifest.task.classes, spec.counts, strict=True)
+            notes += [
+                f"The model has no slide prototype of {name}." for name, n in counted if not n
+            ]
         if not answers:
             notes.append("No files of a kind that this model reads.")
         answers["fused"], decided_by = fuse(

@@ -12,7 +12,7 @@ from glioma_common.terminal import RESEARCH_ONLY, progress, say
 
 def predict_folder(model_folder: Path, data: Path, out: Path) -> None:
     model = load_model(model_folder)
-    cases = read_cohort(data, model.manifest.task)
+    cases = read_cohort(data)
     out.mkdir(parents=True, exist_ok=True)
     predictor = Predictor(model)
     rows = [

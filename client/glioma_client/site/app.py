@@ -12,7 +12,7 @@ from glioma_common import wire
 from glioma_common.arrays import Arrays, fault_in
 from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
-from glioma_common.requests import Deliver, Order
+from glioma_common.requests import Deliver, Order, Survey
 from glioma_common.version import VERSION, compatible, mismatch
 from glioma_common.wire import Refusal
 
@@ -24,7 +24,7 @@ class SiteApp(ClientApp):
         self._home, self._membership = home, membership
         self._site: Site | None = None
         self.failure: RefusedError | None = None
-        self.complete = (home.model(membership) / "manifest.json").exists()
+        self.complete = False
 
     def _reply(self, message: Message, context: Context) -> Message:
         try:
@@ -41,7 +41,8 @@ class SiteApp(ClientApp):
 
     def _answer(self, content: RecordDict) -> Arrays:
         order, arrays = self._open(content)
-        if self._site is None or self._site.terms != order.terms:
+        # A survey begins a study, so it reads the cohort afresh.
+        if not self._site or self._site.terms != order.terms or isinstance(order.request, Survey):
             self._site = Site(self._home, self._membership, order.terms)
         reply = HANDLERS[type(order.request)](self._site, order.request, arrays)
         if fault := fault_in(reply, order.request.reply_layout(self._site.classes, arrays)):
@@ -59,4 +60,10 @@ class SiteApp(ClientApp):
         if order.terms.study != (joined := self._membership.coordinator.study):
             message = f"The request is for the study {order.terms.study!r}, not for {joined!r}."
             raise RefusedError(Refusal.BAD_REQUEST, message)
+        if order.terms.task != (agreed := self._membership.task):
+            raise RefusedError(
+                Refusal.TASK,
+                f"This site joined to predict {agreed}, but the study now predicts "
+                f"{order.terms.task}. Ask for a new invite, and join again.",
+            )
         return order, arrays

@@ -11,11 +11,13 @@ from glioma_common.enrolment import Coordinator
 from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
 from glioma_common.schema import Stored, read_json, write_json
+from glioma_common.tasks import Task
 
 
 class Membership(Stored):
     coordinator: Coordinator
     site: str
+    task: Task
     data: Path
 
 

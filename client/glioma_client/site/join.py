@@ -30,7 +30,9 @@ def join_study(home: Home, invite: Invite, data: Path) -> Membership:
             f"{invite.coordinator.address} answered HTTP {response.status_code}. Check that the "
             f"coordinator runs the same version of glioma-federation as this site ({VERSION})."
         )
-    membership = Membership(coordinator=invite.coordinator, site=invite.site, data=data.absolute())
+    membership = Membership(
+        coordinator=invite.coordinator, site=invite.site, task=invite.task, data=data.absolute()
+    )
     home.remember(membership)
     return membership
 

@@ -31,6 +31,7 @@ from glioma_common.errors import GliomaError
 from glioma_common.terminal import say
 
 _LONGEST_PAUSE_SECONDS = 5
+_TRIES_FOR_LAST_REPLY = 3
 
 
 class _Fleet(FleetHttpClient):
@@ -46,25 +47,32 @@ def serve(
     coordinator: Coordinator,
     key: EllipticCurvePrivateKey,
     finished: Callable[[], bool],
+    *,
+    insist: bool = True,
 ) -> None:
-    """Answer messages until `finished()`, and reconnect for as long as the coordinator is away."""
-    trust, failures = trust_only(coordinator), 0
+    """Answer messages until `finished()`, and reconnect for as long as the coordinator is away.
+
+    Without `insist`, give up if the coordinator is not there to begin with.
+    """
+    trust, failures, told = trust_only(coordinator), 0, ""
     while True:
         try:
             with _Fleet(coordinator.address, trust, key) as client, _online(client, key) as node:
                 say(f"Connected to {coordinator.address}")
+                insist, told = True, ""
                 while True:
-                    answered = _answer_next(client, node, app)
+                    _answer_next(client, node, app)
                     failures = 0
-                    if answered and finished():
+                    if finished():
                         return
         except (httpx.HTTPError, transfer.ObjectPullError, transfer.ObjectPushError) as error:
-            if finished():
+            # The last reply gets a few more tries, or the coordinator would wait for it in vain.
+            if not insist or (finished() and failures >= _TRIES_FOR_LAST_REPLY):
                 return
             if isinstance(error, httpx.HTTPError):
                 refuse_bad_certificate(error, coordinator)
-            if not failures:
-                say(f"Waiting for the coordinator at {coordinator.address}")
+            if (cause := str(error).partition("\n")[0] or type(error).__name__) != told:
+                say(f"Waiting for the coordinator at {coordinator.address} ({(told := cause)})")
             time.sleep(min(0.25 * 2**failures, _LONGEST_PAUSE_SECONDS))
             failures = min(failures + 1, 10)
 
@@ -102,7 +110,7 @@ def _activate(client: _Fleet, key: EllipticCurvePrivateKey) -> Node:
                 f"{error.response.headers.get('date')}, and this machine's must be less than 5 s "
                 "ahead of it and 5 minutes behind. Set the clock, and run again."
             ) from None
-        if error.response.is_client_error:
+        if error.response.status_code == httpx.codes.PRECONDITION_FAILED:
             raise GliomaError(
                 "The coordinator does not know this site's key. Ask for a new invite, and run "
                 "`glioma-client join` with it."
@@ -110,11 +118,11 @@ def _activate(client: _Fleet, key: EllipticCurvePrivateKey) -> Node:
         raise
 
 
-def _answer_next(client: _Fleet, node: Node, app: ClientApp) -> bool:
+def _answer_next(client: _Fleet, node: Node, app: ClientApp) -> None:
     # The link holds this call open until it has a message, so there is no need to sleep.
     pulled = client.PullMessages(fleet.PullMessagesRequest(node=node))
     if not pulled.messages_list:
-        return False
+        return
     run_id, tree = pulled.messages_list[0].metadata.run_id, pulled.message_object_trees[0]
     contents = transfer.pull_objects(
         list({branch.object_id for branch in objects.iterate_object_tree(tree)}),
@@ -125,7 +133,6 @@ def _answer_next(client: _Fleet, node: Node, app: ClientApp) -> bool:
         raise transfer.ObjectPullError(tree.object_id, "not a message")
     message.metadata.__dict__["_message_id"] = tree.object_id
     _push(client, node, app(message, Context(run_id, node.node_id, {}, RecordDict(), {})))
-    return True
 
 
 def _push(client: _Fleet, node: Node, reply: Message) -> None:

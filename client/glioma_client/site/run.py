@@ -8,11 +8,21 @@ from glioma_common.terminal import command_line, say
 
 
 def run_site(home: Home, membership: Membership) -> None:
+    model, data = home.model(membership).absolute(), membership.data
     with only_run_in(home.folder):
         app = SiteApp(home, membership)
-        serve(app, membership.coordinator, home.key(), lambda: app.complete or bool(app.failure))
+        serve(
+            app,
+            membership.coordinator,
+            home.key(),
+            finished=lambda: app.complete or bool(app.failure),
+            insist=not (model / "manifest.json").exists(),
+        )
     if app.failure:
         raise app.failure
-    model, data = home.model(membership).absolute(), membership.data
+    if not app.complete:
+        say(
+            "The model arrived in an earlier run. If the study is run anew, start this site second."
+        )
     command = command_line("glioma-client", "predict", model, data, "--out", "predictions")
     say(f"The study is complete. To use its model:\n  {command}")

@@ -1,12 +1,14 @@
 """What a running site knows between requests."""
 
+import statistics
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from glioma_client.cohort.folder import read_cohort
 from glioma_client.cohort.patient import Patient, prepare_patient
-from glioma_client.cohort.splits import keep_splits
+from glioma_client.cohort.splits import keep_splits, remember_splits
+from glioma_client.mri.scan import Scan
 from glioma_client.site.home import Home, Membership
 from glioma_common.errors import GliomaError
 from glioma_common.requests import Terms
@@ -29,6 +31,7 @@ class Site:
     def __init__(self, home: Home, membership: Membership, terms: Terms) -> None:
         self.home, self.membership, self.terms = home, membership, terms
         self.folder = home.study(membership)
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.classes = len(terms.task.classes)
         self._kept: tuple[Hashable, Any] | None = None
 
@@ -44,6 +47,18 @@ class Site:
             self._kept = None
             self._kept = key, make()
         return cast(Kept, self._kept[1])
+
+    @cached_property
+    def training_scans(self) -> list[tuple[Patient, Scan]]:
+        """With or without a label. From here on, none of these patients can be tested on."""
+        scans = [(patient, patient.scan) for patient in self.patients("train") if patient.scan]
+        remember_splits(self.home.splits, {patient.case.id: "train" for patient, _ in scans})
+        return scans
+
+    def feature_width(self) -> int | None:
+        """That of most training patients."""
+        widths = [p.feature_width for p in self.patients("train") if p.feature_width]
+        return statistics.mode(widths) if widths else None
 
     @cached_property
     def _patients(self) -> dict[Split, list[Patient]]:

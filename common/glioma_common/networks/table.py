@@ -20,12 +20,15 @@ NETWORKS: dict[type[Spec], dict[str, Callable[[Any], nn.Module]]] = {
 }
 
 
+def network_named(kind: type[Spec], name: str) -> Callable[[Any], nn.Module]:
+    if name not in NETWORKS[kind]:
+        known = " or ".join(NETWORKS[kind])
+        raise GliomaError(f"No network named {name!r} is installed. Choose {known}.")
+    return NETWORKS[kind][name]
+
+
 def build_network(spec: Spec, weights: Arrays | None = None) -> nn.Module:
-    if spec.network not in (builders := NETWORKS[type(spec)]):
-        raise GliomaError(
-            f"No network named {spec.network!r} is installed. Choose {' or '.join(builders)}."
-        )
-    network = builders[spec.network](spec)
+    network = network_named(type(spec), spec.network)(spec)
     if weights is not None:
         load_weights(network, weights)
     return network

@@ -29,5 +29,8 @@ UPDATE_RULES: dict[str, UpdateRule] = {"fedavg": fedavg, "fedavgm": fedavgm}
 
 def update_rule(name: str) -> UpdateRule:
     if name not in UPDATE_RULES:
-        raise GliomaError(f"No update rule is named {name!r}. Choose {' or '.join(UPDATE_RULES)}.")
+        raise GliomaError(
+            f"No update rule is named {name!r}. Choose {' or '.join(UPDATE_RULES)}. "
+            "For FedProx, set proximal_mu."
+        )
     return UPDATE_RULES[name]

@@ -26,6 +26,7 @@ def results_of(runs: Sequence[Study], *, repeats: bool = False) -> Results:
         "skipped": {stage: why for run in runs for stage, why in run.record.skipped.items()},
         "conclusions": {s: [run.record.conclusions.get(s) for run in runs] for s in stages},
         "fusion": _fusion(runs),
+        "dice": None,
         "gan": _generator_errors(runs),
         "test": {name: test[name] for name in ANSWERS if name in test},
     }

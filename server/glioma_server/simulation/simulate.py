@@ -31,13 +31,14 @@ def simulate(out: Path, plan: Plan, options: Options) -> Results:
     hospitals = _hospitals(data, plan, options)
     runs, tally = _runs(hospitals, plan, options), Tally(options)
     write_plan(out / "plan.toml", plan)
+    sites = out / "simulation" / "sites"
+    say(f"Each site's own output goes to {sites / 'SITE' / 'site.log'}.")
     for number, (fold, (own_plan, splits)) in enumerate(runs.items(), start=1):
         path = out
         if options.folds or options.repeats:
             say(f"\n{'Fold' if options.folds else 'Repeat'} {number} of {len(runs)}")
             path = out / "folds" / str(number)
         hidden = choose_hidden(hospitals, splits, options.hide_labels, own_plan.seed)
-        sites = out / "simulation" / "sites"
         tally.run(fold, Trial(path, own_plan, data, hospitals, splits, sites, hidden))
     write_rows(out / "predictions.csv", sorted(tally.rows, key=lambda row: row["id"]))
     write_results(out, results := tally.results())

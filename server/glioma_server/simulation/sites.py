@@ -40,6 +40,8 @@ class SimulatedSite:
     def stock(self, source: Path, cases: Sequence[Case], splits: Splits, task: Task) -> None:
         """Link to this site's patients in `source`, and write its sheet."""
         self.data.mkdir(parents=True, exist_ok=True)
+        # Each fold has splits of its own.
+        self.home.splits.unlink(missing_ok=True)
         for case in cases:
             if not (link := self.data / case.id).is_symlink():
                 link.symlink_to((source / case.id).absolute(), target_is_directory=True)

@@ -36,14 +36,14 @@ class _Hospital:
     stain: Array
 
 
-def write_synthetic_cohort(folder: Path, *, sites: int, seed: int, patients: int = 210) -> None:
+def write_synthetic_cohort(folder: Path, *, sites: int, seed: int, patients: int = 270) -> None:
     random = np.random.default_rng(seed)
     # One row for each subtype's tissue, and one for tissue that says nothing.
     tissues = random.normal(size=(len(_SUBTYPES) + 1, _FEATURES))
     hospitals = [
         _Hospital(
             name=f"site-{index + 1}",
-            class_shares=random.dirichlet([12, 10, 14]),
+            class_shares=random.dirichlet([14, 13, 14]),
             gain=random.uniform(300, 1500),
             noise=random.uniform(0.04, 0.1),
             has_t2=index % 3 != 2,

@@ -1,5 +1,6 @@
 """The stages, in order."""
 
+import shutil
 from collections.abc import Callable
 
 from glioma_common.terminal import say
@@ -12,7 +13,7 @@ from glioma_server.stages.mri import mri
 from glioma_server.stages.propagation import propagation
 from glioma_server.stages.prototypes import prototypes
 from glioma_server.stages.refinement import refinement
-from glioma_server.stages.skip import SkipStage
+from glioma_server.stages.skip import NothingToLearnError, SkipStage
 from glioma_server.stages.slice_cnn import slice_cnn
 from glioma_server.stages.survey import survey
 from glioma_server.stages.synthesis import synthesis
@@ -52,6 +53,10 @@ def run_stages(study: Study, federation: Federation, stages: tuple[Stage, ...]) 
         except SkipStage as reason:
             study.record.skipped[name] = str(reason)
             say(f"  skipped: {reason}")
+        except NothingToLearnError:
+            # Nothing was trained, and the next run must survey the mended data afresh.
+            shutil.rmtree(study.checkpoints, ignore_errors=True)
+            raise
         study.record.finished.append(name)
         study.save()
         for rounds in study.checkpoints.glob("*.rounds"):

@@ -20,6 +20,10 @@ def prototypes(study: Study, federation: Federation) -> None:
     if np.count_nonzero(counts) < 2:
         raise SkipStage("fewer than two classes have a site with several patients' prototypes")
     study.conclude("prototypes", f"selected {study.by_class(counts)}")
+    for name, count in zip(study.plan.task.classes, counts, strict=True):
+        if not count:
+            reason = "no site has two training patients with slides, so slides never vote for it"
+            study.record.skipped[f"prototypes of {name}"] = reason
     means = total["sums"] / np.maximum(counts, 1)[:, None]
     spec = PrototypeSpec(settings=settings, width=width, counts=counts.tolist())
     study.model = study.model.with_part("prototypes", spec, {"means": means.astype(np.float32)})

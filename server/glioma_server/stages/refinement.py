@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from glioma_common.arrays import Arrays, prefixed, under
-from glioma_common.evidence import Choice, choose
+from glioma_common.evidence import Choice, choose, too_few
 from glioma_common.model import SliceCnnSpec
 from glioma_common.requests import CompareSliceCnns
 from glioma_server.federation.verb import Federation
@@ -36,6 +36,11 @@ def refinement(study: Study, federation: Federation) -> None:
     )
     if fullest == LABELLED_ONLY:
         raise SkipStage("there are neither estimated labels nor synthetic patients")
+    classes, validation = study.plan.task.classes, study.census.per_class("validation", "mri")
+    may_go_unused = settings.keep == "if_better" and not settings.ablate
+    if may_go_unused and (why := too_few(validation, classes, "validation")):
+        study.conclude("refinement", f"kept the slice CNN from {LABELLED_ONLY.name}: {why}")
+        raise SkipStage("too few validation patients could show a second slice CNN to be better")
     trained = {LABELLED_ONLY: under("slice_cnn", study.model.arrays)}
     for variant in VARIANTS[1:] if settings.ablate else [fullest]:
         if variant.estimated <= fullest.estimated and variant.synthetic <= fullest.synthetic:
@@ -47,7 +52,7 @@ def refinement(study: Study, federation: Federation) -> None:
     if settings.keep == "if_better":
         both = prefixed("earlier", trained[LABELLED_ONLY]) | prefixed("later", trained[fullest])
         total = federation.sum(CompareSliceCnns(spec=spec), both)
-        choice = choose(total, study.plan.task.classes, "validation")
+        choice = choose(total, classes, "validation")
     kept = fullest if choice.index else LABELLED_ONLY
     study.model = study.model.with_part("slice_cnn", spec, trained[kept])
     study.conclude("refinement", f"kept the slice CNN from {kept.name}: {choice.reason}")

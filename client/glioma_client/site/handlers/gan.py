@@ -18,12 +18,11 @@ from glioma_common.files import write_file
 from glioma_common.model import GanSpec
 from glioma_common.networks.table import build_network, load_weights, weights_of
 from glioma_common.requests import ScoreGenerators, TrainGan
-from glioma_common.tasks import Split
 
 
 def train_gan(site: Site, request: TrainGan, weights: Arrays) -> Arrays:
     spec = request.spec
-    if not (scans := _paired_scans(site, "train", spec)):
+    if not (scans := _paired_scans(site, spec)):
         return zeros(request.reply_layout(site.classes, weights))
     data = site.keep(request.without_round(), lambda: SliceSet.of(scans, spec.size_px))
     torch.manual_seed(seed_for(site.terms.seed, site.membership.site, "critics"))
@@ -48,7 +47,8 @@ def train_gan(site: Site, request: TrainGan, weights: Arrays) -> Arrays:
 @torch.inference_mode()
 def score_generators(site: Site, request: ScoreGenerators, weights: Arrays) -> Arrays:
     reply, spec = zeros(request.reply_layout(site.classes, weights)), request.spec
-    trained_on, held_out = (_paired_scans(site, split, spec) for split in ("train", "validation"))
+    trained_on = _paired_scans(site, spec)
+    held_out = [p.scan for p in site.patients("validation") if p.scan]
     if not trained_on or len(held_out) < FEWEST_PATIENTS:
         return reply
     generators = build_network(spec, weights).eval().to(best_hardware().device)
@@ -71,8 +71,8 @@ def score_generators(site: Site, request: ScoreGenerators, weights: Arrays) -> A
     return reply
 
 
-def _paired_scans(site: Site, split: Split, spec: GanSpec) -> list[Scan]:
-    return [p.scan for p in site.patients(split) if p.scan and directions_of(p.scan, spec)]
+def _paired_scans(site: Site, spec: GanSpec) -> list[Scan]:
+    return [scan for _, scan in site.training_scans if directions_of(scan, spec)]
 
 
 def _critics(site: Site, round_index: int) -> Path:

@@ -18,8 +18,8 @@ def survey(site: Site, request: Survey, arrays: Arrays) -> Arrays:
             if split == "train" and patient.scan:
                 # Rounded, so that it says no more than the size of the network's input needs.
                 reply["pixel_mm"] += round(patient.scan.pixel_mm, 1)
-            if split == "train" and patient.feature_width:
-                reply["feature_widths"][patient.feature_width] = 1
+    if width := site.feature_width():
+        reply["feature_widths"][width] = 1
     reply["sites"] += reply["patients"][SPLITS.index("train")] > 0
     return reply
 
