@@ -4,7 +4,7 @@ A candidate's gain is its fall in the class-balanced Brier score, patient by pat
 calibration as well as ranking, and it is bounded, so that one patient cannot decide.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,9 @@ import numpy as np
 from glioma_common.arrays import Array, Arrays, Layout, counts, reals, zeros
 
 FEWEST_PER_CLASS = 10
+
+Held = Mapping[int, str]
+"""The classes that the federation trains on, by index. One that nobody holds has no say."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,9 @@ class Choice:
     reason: str
 
 
-def too_few(patients_per_class: Array, classes: Sequence[str], which: str) -> str | None:
+def too_few(patients_per_class: Array, classes: Held, which: str) -> str | None:
     """Why `which` patients cannot overrule a default, if they cannot."""
-    rarest = int(patients_per_class.argmin())
+    rarest = min(classes, key=lambda index: patients_per_class[index])
     if (found := int(patients_per_class[rarest])) >= FEWEST_PER_CLASS:
         return None
     return f"{classes[rarest]} has {found} {which} patients, and a change needs {FEWEST_PER_CLASS}"
@@ -45,10 +48,11 @@ def sum_gains(outcomes: Iterable[tuple[int, Array]], candidates: int, classes: i
     return total
 
 
-def choose(total: Arrays, classes: Sequence[str], which: str) -> Choice:
+def choose(total: Arrays, classes: Held, which: str) -> Choice:
     """The candidate whose gain most exceeds its standard error, or else the default."""
     if why := too_few(total["patients"], classes, which):
         return Choice(0, why)
+    total = {name: array[list(classes)] for name, array in total.items()}
     patients = total["patients"][:, None]
     means = total["gains"] / patients
     variances = np.maximum(total["squares"] / patients - means**2, 0) / (patients - 1)

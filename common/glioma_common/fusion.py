@@ -4,13 +4,13 @@ C is calibrated from one table, [confidence bin, truth, slide answer, answer bel
 over sites gives exactly the pooled patients' score at every C.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from glioma_common.answers import Answer, hundredths
 from glioma_common.arrays import Array
-from glioma_common.evidence import too_few
+from glioma_common.evidence import Held, too_few
 from glioma_common.metrics import accuracy, balanced_accuracy, kappa
 from glioma_common.plan import FusionRule
 from glioma_common.schema import Strict
@@ -61,7 +61,7 @@ def score_curve(table: Array) -> Array:
     return np.asarray((accuracy(confusion) + agreement + balanced_accuracy(confusion)) / 3)
 
 
-def calibrate(table: Array, default: float, classes: Sequence[str]) -> Calibration:
+def calibrate(table: Array, default: float, classes: Held) -> Calibration:
     """Leave `default` only for a gain above its standard error, and then mid-plateau."""
     patients = int(table.sum())
     curve = score_curve(table) if patients else np.empty(0)

@@ -73,7 +73,8 @@ def new_plan(chosen: Settings, file: Path | None = None) -> Plan:
     """The plan of a command line, whose `chosen` settings overrule those in `file`."""
     chosen = {key: value for key, value in chosen.items() if value is not None}
     if file:
-        chosen = read_plan(file).model_dump(exclude_none=True) | chosen
+        read_plan(file)  # So that its own faults are reported as the file's.
+        chosen = read_toml(file) | chosen
     try:
         return _complete(chosen, "The command")
     except GliomaError as error:

@@ -114,12 +114,12 @@ class WithGraph(Request):
 
 
 class Propagate(WithGraph):
-    """Keep the estimates, and count them by class, with abstentions last."""
+    """Keep the estimates, and count them. Counts by class could give a patient's estimate away."""
 
     kind: Literal["propagate"] = "propagate"
 
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
-        return {"estimated": counts(classes + 1)}
+        return {"estimated": counts(), "abstained": counts()}
 
 
 class TrainGan(Train):

@@ -14,7 +14,9 @@ def chosen(*chances_of_truth):
         for index, chances in enumerate(zip(*chances_of_truth, strict=True))
     ]
     sites = [sum_gains(part, len(chances_of_truth), 2) for part in (outcomes[:3], outcomes[3:])]
-    return choose({name: sites[0][name] + sites[1][name] for name in sites[0]}, "ab", "validation")
+    return choose(
+        {name: sites[0][name] + sites[1][name] for name in sites[0]}, {0: "a", 1: "b"}, "validation"
+    )
 
 
 def test_a_clear_gain_is_taken():
@@ -32,6 +34,11 @@ def test_a_gain_within_its_standard_error_is_not():
 def test_no_gain_counts_with_under_ten_patients_of_a_class():
     choice = chosen([0.1] * 19, [0.9] * 19)
     assert (choice.index, choice.reason[:7]) == (0, "b has 9")
+
+
+def test_a_class_that_nobody_holds_does_not_block_a_gain():
+    outcomes = [(t, np.array([np.full(3, 1 / 3), np.eye(3)[t]])) for t in (0, 2) * 10]
+    assert choose(sum_gains(outcomes, 2, 3), {0: "a", 2: "c"}, "validation").index == 1
 
 
 def test_an_overconfident_member_counts_only_its_weight():

@@ -8,7 +8,7 @@ from glioma_common.answers import Answer
 from glioma_common.fusion import calibrate, count_pairs, fuse, score_curve
 from glioma_common.plan import FusionRule
 
-CLASSES = ("a", "b", "c")
+CLASSES = dict(enumerate("abc"))
 PAPER = FusionRule(below="mri")
 
 

@@ -37,8 +37,9 @@ def test_the_preset_supplies_what_a_file_leaves_out(tmp_path):
         ("grade", [1e-4] * 50 + [1e-5] * 20, [1e-4] * 40 + [1e-6] * 30),
     ],
 )
-def test_the_paper_preset_has_ges_schedules_and_splits(task, pretraining, refining):
-    plan = new_plan({"preset": "paper", "task": task})
+def test_the_paper_preset_has_ges_schedules_and_splits(tmp_path, task, pretraining, refining):
+    plan_from(tmp_path, 'preset = "paper"')
+    plan = new_plan({"task": task}, tmp_path / "plan.toml")
     stages = (plan.refinement.pretraining, plan.refinement.training)
     for training, rates in zip(stages, (pretraining, refining), strict=True):
         assert [learning_rate(training, index) for index in range(training.rounds)] == rates

@@ -1,11 +1,14 @@
-from collections import Counter
-
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from glioma_client.cohort.patient import prepare_patient
+from glioma_client.cohort.folder import Case
+from glioma_client.cohort.patient import Patient, prepare_patient
+from glioma_client.cohort.sheet import Entry
 from glioma_client.learning.cross_fitting import Rows
+from glioma_client.mri.scan import Scan
 from glioma_client.predict.predictor import Predictor
 from glioma_common.descriptors import DESCRIPTORS
 from support.local import LocalStudy, tiny_plan
@@ -36,15 +39,35 @@ def test_the_federated_fit_equals_the_pooled_one(cohort, tmp_path, task):
     np.testing.assert_allclose(found, pooled.predict_proba(inputs(tested)), atol=2e-3)
 
 
-def test_no_patient_is_alone_in_a_fold_or_behind_a_descriptor(trained):
-    patients = with_mri(trained.cases("train"), trained.plan)
-    with_t2 = next(p for p in patients if "t2" in p.scan.sequences)
-    without_t2 = [p for p in patients if "t2" not in p.scan.sequences]
-    labelled = [(0, with_t2), *((0, p) for p in without_t2[:6]), (1, without_t2[6])]
-    rows = Rows.of(labelled, 5, seed=0)
-    assert sorted(Counter(rows.folds).values()) == [2, 2, 3]
-    assert set(rows.labels) == {0}
-    assert np.isnan(rows.values[:, DESCRIPTORS.index("t2_p50")]).all()
+@given(st.lists(st.integers(0, 2), max_size=40), st.integers(0, 10**6))
+def test_no_value_is_alone_in_its_fold_and_class_and_few_are_lost(labels, seed):
+    random, patients = np.random.default_rng(seed), []
+    for index, label in enumerate(labels):
+        values = np.where(random.random(len(DESCRIPTORS)) < 0.1, np.nan, 1)
+        scan = Scan(np.empty(0), (), values[:-1], 1)
+        age = None if np.isnan(values[-1]) else 1
+        patients.append((label, Patient(Case(str(index), Entry(label, age), {}, []), scan)))
+    rows = Rows.of(patients, 5, seed)
+    held = np.isfinite(rows.values)
+    assert not np.isin(held.sum(0), (1, 2)).any()
+    for label, fold in set(zip(rows.labels, rows.folds, strict=True)):
+        assert 1 not in held[(rows.labels == label) & (rows.folds == fold)].sum(0)
+    for label in set(labels):
+        own = np.sum([np.isfinite(p.descriptors()) for truth, p in patients if truth == label], 0)
+        assert (held[rows.labels == label].sum(0) == own)[own >= 3].all()
+
+
+def test_a_class_spread_too_thinly_leaves_the_mri_answer_to_the_cnn(trained, cohort, tmp_path):
+    rare = [case for case in trained.cases("train") if case.entry.label == 1 and case.has_mri]
+    hospitals = {
+        name: [c for c in cases if c.entry.label != 1] + [next(c for c in rare if c in cases)]
+        for name, cases in trained.hospitals.items()
+    }
+    plan = tiny_plan(gan={"enabled": False}, propagation={"enabled": False})
+    study = LocalStudy(tmp_path, cohort, plan, hospitals=hospitals, splits=trained.splits).run()
+    assert study.model.manifest.members("mri") == ["slice_cnn"]
+    assert "two oligodendroglioma patients" in study.record.skipped["descriptors"]
+    assert "prototypes of oligodendroglioma" in study.record.skipped
 
 
 def test_the_published_model_holds_neither_fold_fits_nor_generators(trained):

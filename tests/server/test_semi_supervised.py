@@ -8,9 +8,11 @@ from PIL import Image
 
 from glioma_client.cohort.folder import read_cohort
 from glioma_common import wire
-from glioma_common.arrays import from_bytes, to_bytes, under
-from glioma_common.requests import CompareSliceCnns, TrainSliceCnn
-from glioma_server.simulation import design
+from glioma_common.arrays import from_bytes, prefixed, to_bytes, under
+from glioma_common.metrics import count_answers
+from glioma_common.requests import CompareSliceCnns, TrainSliceCnn, WithGraph
+from glioma_server.report.scores import scores_of
+from glioma_server.simulation import design, tally
 from glioma_server.simulation.hidden_labels import choose_hidden
 from glioma_server.stages.order import STAGES
 from glioma_server.stages.refinement import refinement
@@ -58,7 +60,32 @@ def test_a_site_without_any_label_still_contributes(cohort, tmp_path):
     assert trained == {False: 0, True: len(rows)}
 
 
-def test_only_training_patients_enter_the_graph_or_become_synthetic(trained):
+def test_validation_patients_shape_neither_the_graph_nor_the_gan(trained, cohort, tmp_path):
+    kept = {
+        name: [case for case in cases if trained.splits[case.id] == "train"]
+        for name, cases in trained.hospitals.items()
+    }
+    local = LocalStudy(tmp_path, cohort, trained.plan, hospitals=kept, splits=trained.splits)
+    local.run(BEFORE_REFINEMENT)
+    generators = [under("gan/generators", each.study.totals) for each in (local, trained)]
+    assert to_bytes(generators[0]) == to_bytes(generators[1])
+    for site in kept:
+        for name in ("estimated-labels.csv", "synthetic.safetensors"):
+            files = [folder_of(each, site) / name for each in (local, trained)]
+            assert files[0].read_bytes() == files[1].read_bytes()
+
+
+def test_a_hidden_label_never_reaches_its_site(trained, cohort, tmp_path):
+    hidden = choose_hidden(trained.hospitals, trained.splits, 0.5, seed=0)
+    local = LocalStudy(tmp_path, cohort, trained.plan, hidden=hidden)
+    rows = [row for site in local.sites.values() for row in read_rows(site.data / "cases.csv")]
+    assert [row["subtype"] for row in rows if row["id"] in hidden] == [""] * len(hidden)
+    assert set(rows[0]) == {"id", "age", "split", "subtype"}
+
+
+def test_estimates_and_synthetic_patients_stay_at_the_site(trained):
+    counted = [reply for request, reply in exchanges(trained, 0) if isinstance(request, WithGraph)]
+    assert [{array.shape for array in reply.values()} for reply in counted] == [{()}, {()}]
     for site, cases in trained.hospitals.items():
         training = {case.id for case in cases if trained.splits[case.id] == "train"}
         estimated = {r["id"] for r in read_rows(folder_of(trained, site) / "estimated-labels.csv")}
@@ -141,6 +168,15 @@ def test_compare_scores_every_arm_on_the_same_patients(cohort, tmp_path):
     assert {scores["n"] for scores in arms.values()} == {metrics["test"]["mri"]["n"]}
     assert arms["federation"] == metrics["test"]["mri"]
     assert arms["federation"]["auc"] > arms["age alone"]["auc"] + 0.1
+
+
+def test_an_arm_that_missed_a_fold_is_set_beside_the_same_folds():
+    def counts(patients):
+        return prefixed("fused", count_answers([(0, None)] * patients, 2))
+
+    arms = {"federation": {"a": counts(1), "b": counts(2)}, "only a": {"b": counts(2)}}
+    sizes = {name: scores_of(runs)["fused"]["n"] for name, runs in tally._paired(arms).items()}
+    assert sizes == {"federation": 3, "only a": 2, "federation, on the folds of: only a": 2}
 
 
 def test_repeats_give_the_mean_and_deviation_over_random_splits(cohort, tmp_path):

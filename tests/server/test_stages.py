@@ -20,7 +20,6 @@ from glioma_common.arrays import to_bytes
 from glioma_common.errors import GliomaError
 from glioma_common.fusion import Calibration, calibrate, count_pairs
 from glioma_common.model import Model
-from glioma_common.requests import TrainGan, TrainSliceCnn
 from glioma_server.report.results import results_of
 from glioma_server.simulation import design
 from glioma_server.stages import fusion
@@ -59,7 +58,9 @@ def test_the_threshold_equals_that_of_the_pooled_patients(trained):
         patient = replace(prepare_patient(case, trained.plan.slices), fold=folds[case.id])
         answers = predictor.judge(patient).answers
         pairs.append((case.entry.label, answers["slide"], answers["mri"]))
-    pooled = calibrate(count_pairs(pairs, 3, trained.plan.fusion), 0.6, trained.plan.task.classes)
+    pooled = calibrate(
+        count_pairs(pairs, 3, trained.plan.fusion), 0.6, trained.study.held_classes()
+    )
     assert trained.study.record.fusion == pooled
     assert pooled.n > 10
 
@@ -122,14 +123,17 @@ def test_test_patients_do_not_shape_the_model(trained, cohort, tmp_path):
     assert without.record.skipped["test"] == "no site has a labelled test patient"
 
 
-@pytest.mark.parametrize("kind", [TrainSliceCnn, TrainGan])
-def test_a_study_resumes_from_its_last_round_to_the_same_model(trained, cohort, tmp_path, kind):
+@pytest.mark.parametrize(
+    "point",
+    [{"kind": "train_slice_cnn"}, {"kind": "train_gan"}, {"estimated": True, "synthetic": False}],
+)
+def test_a_study_resumes_from_its_last_round_to_the_same_model(trained, cohort, tmp_path, point):
     local = LocalStudy(tmp_path, cohort, trained.plan)
     real_sum = local.federation.sum
 
     def dies_once_the_sites_have_trained(request, arrays=None):
         total = real_sum(request, arrays)
-        if isinstance(request, kind) and request.round == 2:
+        if (point | {"round": 1}).items() <= dict(request).items():
             raise KeyboardInterrupt
         return total
 
@@ -138,7 +142,7 @@ def test_a_study_resumes_from_its_last_round_to_the_same_model(trained, cohort, 
         local.run()
     local.restart()
     assert to_bytes(local.run().model.arrays) == to_bytes(trained.study.model.arrays)
-    assert wire.order_of(local.grid.sent[0].content).request.round == 2
+    assert wire.order_of(local.grid.sent[0].content).request.round == 1
 
 
 @pytest.mark.parametrize("shuffled", [False, True])

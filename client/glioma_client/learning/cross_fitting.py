@@ -1,5 +1,6 @@
 """A site's patients as the rows of the descriptor model, dealt into cross-fitting folds."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,9 @@ from glioma_client.cohort.patient import FEWEST_PATIENTS, Patient
 from glioma_client.cohort.splits import shuffled
 from glioma_common.arrays import Array
 from glioma_common.descriptors import DESCRIPTORS
+
+# Two values can be worked out from their sum and their sum of squares.
+_FEWEST_FOR_MOMENTS = 3
 
 
 @dataclass(frozen=True)
@@ -20,23 +24,37 @@ class Rows:
 
     @classmethod
     def of(cls, patients: Sequence[tuple[int, Patient]], folds: int, seed: int) -> "Rows":
-        """Two folds' sums differ by what a fold holds, so no patient may be alone in one.
+        """Gradients give away the sum of each class in each fold, so no value may be alone there.
 
-        Patients of a class are therefore dealt in twos, and a class's only patient is left out.
+        A class's only patient is left out, and a value that is alone in its class is blanked.
         """
-        dealt: list[tuple[Patient, int, int]] = []
-        turn = seed
-        for label in sorted({label for label, _ in patients}):
-            members = [patient for truth, patient in patients if truth == label]
-            members.sort(key=lambda patient: shuffled(patient.case.id, seed))
-            if groups := len(members) // FEWEST_PATIENTS:
-                dealt += [(p, label, (turn + i % groups) % folds) for i, p in enumerate(members)]
-                turn += groups
-        values = np.array([p.descriptors() for p, _, _ in dealt]).reshape(-1, len(DESCRIPTORS))
-        values[:, np.isfinite(values).sum(0) < FEWEST_PATIENTS] = np.nan
-        return cls(
-            [patient.case.id for patient, _, _ in dealt],
-            values,
-            np.array([label for _, label, _ in dealt], np.int64),
-            np.array([fold for _, _, fold in dealt], np.int64),
+        sizes = Counter(label for label, _ in patients)
+        kept = sorted(
+            ((label, patient) for label, patient in patients if sizes[label] >= FEWEST_PATIENTS),
+            key=lambda pair: (pair[0], shuffled(pair[1].case.id, seed)),
         )
+        labels = np.array([label for label, _ in kept], np.int64)
+        values = np.array([p.descriptors() for _, p in kept]).reshape(-1, len(DESCRIPTORS))
+        dealt, turn = np.zeros(len(kept), np.int64), seed
+        for label in np.unique(labels):
+            members = np.flatnonzero(labels == label)
+            values[np.ix_(members, _lone(values[members]))] = np.nan
+            for group in _groups(values, members, folds):
+                dealt[group] = (turn := turn + 1) % folds
+        values[:, np.isfinite(values).sum(0) < _FEWEST_FOR_MOMENTS] = np.nan
+        return cls([patient.case.id for _, patient in kept], values, labels, dealt)
+
+
+def _lone(values: Array) -> Array:
+    """The descriptors that some of these patients have, but too few."""
+    holders = np.isfinite(values).sum(0)
+    return np.flatnonzero((holders > 0) & (holders < FEWEST_PATIENTS))
+
+
+def _groups(values: Array, members: Array, most: int) -> list[Array]:
+    """As many even groups as leave no value alone."""
+    for count in range(min(most, len(members) // FEWEST_PATIENTS), 1, -1):
+        groups = [members[start::count] for start in range(count)]
+        if not any(_lone(values[group]).size for group in groups):
+            return groups
+    return [members]

@@ -20,8 +20,9 @@ def show_results(results: Results) -> None:
     _show(f"{results['task']} on test {patients}, {spread}", results["test"], metrics)
     _show(f"Hidden labels of {patients}", results.get("hidden_labels", {}), _MAIN[:2], hits=True)
     _show(f"Slice CNNs on the same test {patients}", results.get("ablation", {}), metrics)
-    arms = {name: scores["fused"] for name, scores in results.get("comparison", {}).items()}
-    _show(f"Final answers on the same test {patients}", arms, metrics)
+    for answer, title in (("mri", "MRI"), ("fused", "Final")):
+        arms = {name: s[answer] for name, s in results.get("comparison", {}).items() if answer in s}
+        _show(f"{title} answers on the same test {patients}", arms, metrics)
     for stage, reason in results["skipped"].items():
         say(f"Skipped {stage}: {reason}.")
     if kept := results["conclusions"].get("refinement"):

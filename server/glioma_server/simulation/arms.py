@@ -24,6 +24,9 @@ def compare(trial: Trial, federated: Study) -> Iterator[Arm]:
     plan = trial.plan.model_copy(
         update={"refinement": trial.plan.refinement.model_copy(update={"ablate": False})}
     )
+    if "refinement" in federated.record.skipped:
+        # No arm has more validation patients, so none could use a GAN either.
+        plan = plan.model_copy(update={"gan": plan.gan.model_copy(update={"enabled": False})})
     pooled = {"pooled": [case for cases in trial.hospitals.values() for case in cases]}
     age = plan.model_copy(
         update={"only": ("descriptors",), "descriptors": DescriptorSettings(age_only=True)}
@@ -37,9 +40,12 @@ def compare(trial: Trial, federated: Study) -> Iterator[Arm]:
         root = trial.sites_root.parent / "compare" / folder
         arm = replace(trial, path=path, plan=arm_plan, hospitals=hospitals, sites_root=root)
         try:
-            yield name, _counts(trial, arm.run().model)
+            counts = _counts(trial, arm.run().model)
         except NothingToLearnError as error:
             yield name, str(error)
+        else:
+            # The age model answers only where there is MRI, so that is where it is compared.
+            yield name, prefixed("mri", under("mri", counts)) if arm_plan is age else counts
 
 
 def ablate(trial: Trial, study: Study) -> Iterator[Arm]:

@@ -15,6 +15,9 @@ from glioma_server.simulation.options import Options
 from glioma_server.simulation.trial import Trial
 from glioma_server.study.state import Study
 
+ByArm = dict[str, dict[str, Arrays]]
+"""Counts by arm, then by fold."""
+
 
 @dataclass
 class Tally:
@@ -22,8 +25,8 @@ class Tally:
     studies: list[Study] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     recovered: list[Arrays] = field(default_factory=list)
-    compared: dict[str, list[Arrays]] = field(default_factory=dict)
-    ablated: dict[str, list[Arrays]] = field(default_factory=dict)
+    compared: ByArm = field(default_factory=dict)
+    ablated: ByArm = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
     def run(self, fold: str, trial: Trial) -> None:
@@ -44,7 +47,7 @@ class Tally:
                 if isinstance(counts, str):
                     self.skipped[f"{name} in fold {fold}"] = counts.rstrip(".")
                 else:
-                    found.setdefault(name, []).append(counts)
+                    found.setdefault(name, {})[fold] = counts
 
     def results(self) -> Results:
         repeats = bool(self.options.repeats)
@@ -59,10 +62,22 @@ class Tally:
             },
             "ablation": {
                 name: scores_of(runs, repeats=repeats)["slice_cnn"]
-                for name, runs in self.ablated.items()
+                for name, runs in _paired(self.ablated).items()
             },
             "comparison": {
-                name: scores_of(runs, repeats=repeats) for name, runs in self.compared.items()
+                name: scores_of(runs, repeats=repeats)
+                for name, runs in _paired(self.compared).items()
             },
         }
         return results | {name: value for name, value in optional.items() if value}
+
+
+def _paired(arms: ByArm) -> dict[str, list[Arrays]]:
+    """An arm that missed a fold is followed by the first arm on just the same patients."""
+    rows = {}
+    for name, folds in arms.items():
+        first, reference = next(iter(arms.items()))
+        rows[name] = list(folds.values())
+        if folds.keys() < reference.keys():
+            rows[f"{first}, on the folds of: {name}"] = [reference[fold] for fold in folds]
+    return rows

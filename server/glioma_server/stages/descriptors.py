@@ -29,13 +29,20 @@ def descriptors(study: Study, federation: Federation) -> None:
     settings, moments = study.plan.descriptors, federation.sum(SumMoments())
     if np.count_nonzero(moments["patients"]) < 2:
         raise SkipStage("fewer than two classes have a site with several patients")
+    for index, name in study.held_classes().items():
+        if not moments["patients"][index]:
+            reason = f"no site has two {name} patients with MRI, so it could never answer that"
+            # Its weight would outvote a CNN that has learned the class.
+            if study.model.manifest.slice_cnn and study.census.per_class("train", "mri")[index]:
+                raise SkipStage(reason)
+            study.record.skipped[f"descriptors of {name}"] = reason
     scaling = _scaling(moments, age_only=settings.age_only)
     if not scaling["scale"].any():
         raise SkipStage("too few patients have an age or another descriptor")
     penalties = settings.penalty * np.array(_PENALTY_FACTORS)
     models = _fit(federation, scaling, moments["patients"], penalties)
     total = federation.sum(ComparePenalties(), scaling | {"coefficients": models})
-    choice = choose(total, study.plan.task.classes, "cross-fitted")
+    choice = choose(total, study.held_classes(), "cross-fitted")
     spec = DescriptorSpec(names=DESCRIPTORS, penalty=penalties[choice.index])
     arrays = scaling | {"coefficients": models[choice.index, -1]}
     study.model = study.model.with_part("descriptors", spec, arrays)

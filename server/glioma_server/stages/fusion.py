@@ -13,6 +13,6 @@ def fusion(study: Study, federation: Federation) -> None:
     if not all(manifest.members(side) for side in SIDES):
         raise SkipStage("it needs both an MRI and a slide predictor")
     table = federation.sum(CountFusion(manifest=manifest), study.validation_arrays())["table"]
-    study.record.fusion = calibrate(table, study.plan.fusion.threshold, manifest.task.classes)
+    study.record.fusion = calibrate(table, study.plan.fusion.threshold, study.held_classes())
     rule = manifest.fusion.model_copy(update={"threshold": study.record.fusion.threshold})
     study.model = study.model.with_part("fusion", rule)

@@ -27,7 +27,7 @@ def mri(study: Study, federation: Federation) -> None:
     ]
     request = CompareMixtures(manifest=manifest, candidates=tuple(candidates))
     total = federation.sum(request, study.validation_arrays())
-    choice = choose(total, study.plan.task.classes, "validation")
+    choice = choose(total, study.held_classes(), "validation")
     study.model = study.model.with_part("mri", chosen := candidates[choice.index])
     weights = ", ".join(f"{name} {chosen.weights.get(name, 0):g}" for name in members)
     verb = "moved to" if choice.index else "kept the default"

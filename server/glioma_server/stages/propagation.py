@@ -17,7 +17,5 @@ def propagation(study: Study, federation: Federation) -> None:
     request = Propagate(settings=settings, spec=spec, patients_per_class=patients)
     total = federation.sum(request, under("slice_cnn", study.model.arrays))
     study.totals |= prefixed("propagation", total)
-    estimated = total["estimated"]
-    study.conclude(
-        "propagation", f"estimated {study.by_class(estimated[:-1])}; {estimated[-1]} abstained"
-    )
+    estimated, abstained = total["estimated"], total["abstained"]
+    study.conclude("propagation", f"estimated {estimated} labels, and abstained on {abstained}")

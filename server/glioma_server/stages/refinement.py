@@ -1,6 +1,5 @@
 """The slice CNN again: pretrained on synthetic patients, then trained with the estimated labels."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from glioma_common.arrays import Arrays, prefixed, under
@@ -29,14 +28,13 @@ VARIANTS = [Variant(e, s) for e in (False, True) for s in (False, True)]
 
 def refinement(study: Study, federation: Federation) -> None:
     spec, settings = require_slice_cnn(study), study.plan.refinement
-    estimates = study.totals.get("propagation/estimated")
     fullest = Variant(
-        estimated=estimates is not None and bool(estimates[:-1].any()),
+        estimated=bool(study.totals.get("propagation/estimated", 0)),
         synthetic=bool(study.totals.get("synthesis/kept", 0)),
     )
     if fullest == LABELLED_ONLY:
         raise SkipStage("there are neither estimated labels nor synthetic patients")
-    classes, validation = study.plan.task.classes, study.census.per_class("validation", "mri")
+    classes, validation = study.held_classes(), study.census.per_class("validation", "mri")
     may_go_unused = settings.keep == "if_better" and not settings.ablate
     if may_go_unused and (why := too_few(validation, classes, "validation")):
         study.conclude("refinement", f"kept the slice CNN from {LABELLED_ONLY.name}: {why}")
@@ -61,8 +59,7 @@ def refinement(study: Study, federation: Federation) -> None:
 def _train(study: Study, federation: Federation, spec: SliceCnnSpec, variant: Variant) -> Arrays:
     training, start = study.plan.slice_cnn.training, None
     if variant.synthetic:
-        # The few that passed the check may be spread too thinly for any site to train on.
-        with suppress(SkipStage):
+        try:
             start = train_slice_cnn(
                 study,
                 federation,
@@ -73,6 +70,8 @@ def _train(study: Study, federation: Federation, spec: SliceCnnSpec, variant: Va
                 synthetic=True,
             )
             training = study.plan.refinement.training
+        except SkipStage as reason:
+            study.record.skipped[f"the pretraining of {variant.name}"] = str(reason)
     return train_slice_cnn(
         study, federation, variant.name, spec, training, start=start, estimated=variant.estimated
     )

@@ -38,11 +38,14 @@ def train_slice_cnn(
     from glioma_common.networks.table import initial_weights
 
     settings, patients = study.plan.slice_cnn, study.census.per_class("train", "mri")
-    if estimated:
-        patients = patients + study.totals["propagation/estimated"][:-1]
+    more = int(study.totals["propagation/estimated"]) if estimated else 0
+    used = everyone = patients.sum() + more
+    if study.plan.refinement.ablate:
+        # Fewer labels must not also mean fewer steps, or the ablation would measure the steps.
+        everyone = patients.sum() + study.census.unlabelled("mri")
     request = TrainSliceCnn(
         round=0,
-        training=sized(training, patients.sum(), study),
+        training=sized(training, everyone, study, stretch=everyone / used),
         spec=spec,
         class_weights=balanced_weights(patients),
         sequence_dropout=settings.sequence_dropout,
@@ -54,10 +57,11 @@ def train_slice_cnn(
     return train_in_rounds(study, federation, name, request, start)
 
 
-def sized(training: Training, patients: int, study: Study) -> Training:
+def sized(training: Training, patients: int, study: Study, stretch: float = 1) -> Training:
     """A small cohort gets more passes per round, so that it still takes enough steps."""
     enough = math.ceil(_FEWEST_SLICES_PER_ROUND / (patients * study.plan.slices.count))
-    return training.model_copy(update={"epochs": training.epochs or min(enough, _MOST_EPOCHS)})
+    epochs = round((training.epochs or min(enough, _MOST_EPOCHS)) * stretch)
+    return training.model_copy(update={"epochs": epochs})
 
 
 def _spec(study: Study) -> SliceCnnSpec:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import ConfigDict
 
 from glioma_common.arrays import Array, Arrays, prefixed, under
+from glioma_common.evidence import Held
 from glioma_common.fusion import Calibration
 from glioma_common.model import GanSpec, Manifest, Model
 from glioma_common.plan import Plan
@@ -77,6 +78,10 @@ class Study:
     def by_class(self, counts: Array) -> str:
         named = zip(counts, self.plan.task.classes, strict=True)
         return ", ".join(f"{count} {name}" for count, name in named)
+
+    def held_classes(self) -> Held:
+        patients = self.census.per_class("train", "any")
+        return {index: name for index, name in enumerate(self.plan.task.classes) if patients[index]}
 
     def validation_arrays(self) -> Arrays:
         """The model's, and the cross-fitted ones that stand in for it on validation patients."""

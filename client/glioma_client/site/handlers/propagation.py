@@ -23,8 +23,7 @@ def propagate(site: Site, request: Propagate, weights: Arrays) -> Arrays:
             if patient.label is not None:
                 continue
             label, confidence = int(found.labels[index]), float(found.confidence[index])
-            # An abstention is -1, which counts in the last place.
-            reply["estimated"][label] += 1
+            reply["estimated" if label >= 0 else "abstained"] += 1
             if label >= 0:
                 weight = confidence if request.settings.confidence_weights else 1
                 labels[patient.case.id] = Label(label=label, weight=weight)
