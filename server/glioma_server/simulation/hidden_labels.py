@@ -9,6 +9,7 @@ from glioma_client.site.estimates import ESTIMATES_SHEET
 from glioma_common.answers import Answer
 from glioma_common.arrays import Arrays, prefixed
 from glioma_common.metrics import count_answers
+from glioma_server.report.scores import Results, scores_of
 from glioma_server.simulation.design import Hospitals, Splits
 from glioma_server.simulation.trial import Trial
 
@@ -45,3 +46,12 @@ def count_recovered(trial: Trial) -> Arrays:
         outcomes = [(truth, answers.get(cells[column])) for truth, cells in rows]
         counts |= prefixed(name, count_answers(outcomes, len(classes)))
     return counts
+
+
+def recovery_scores(runs: list[Arrays]) -> Results:
+    """Averaged even over folds, which share their training patients. Labels alone have no AUC."""
+    results = scores_of(runs, repeats=True)
+    for scores in results.values():
+        scores["auc"] = scores["intervals"]["auc"] = scores["deviation"]["auc"] = None
+        scores["recovered"] = int(np.trace(scores["confusion"]))
+    return results

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from glioma_client.predict.predictor import Predictor
 from glioma_client.predict.table import Row, prediction_row
 from glioma_common.arrays import Arrays
 from glioma_server.report.results import results_of
 from glioma_server.report.scores import Results, scores_of
 from glioma_server.simulation import arms
-from glioma_server.simulation.hidden_labels import count_recovered
+from glioma_server.simulation.hidden_labels import count_recovered, recovery_scores
 from glioma_server.simulation.options import Options
 from glioma_server.simulation.trial import Trial
 from glioma_server.study.state import Study
@@ -55,11 +53,7 @@ class Tally:
         results["skipped"] |= self.skipped
         optional = {
             "repeats": self.options.repeats,
-            # Folds share their training patients, just as repeats do.
-            "hidden_labels": {
-                name: scores | {"auc": None, "recovered": int(np.trace(scores["confusion"]))}
-                for name, scores in scores_of(self.recovered, repeats=True).items()
-            },
+            "hidden_labels": recovery_scores(self.recovered),
             "ablation": {
                 name: scores_of(runs, repeats=repeats)["slice_cnn"]
                 for name, runs in _paired(self.ablated).items()
