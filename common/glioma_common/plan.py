@@ -102,7 +102,7 @@ class PropagationSettings(Strict):
     class_mass: bool = True
     """Normalise each class's mass, so that the majority does not take all."""
     confidence_weights: bool = True
-    """Train on an estimated label in proportion to its confidence."""
+    """Train on an estimated label in proportion to its confidence, within its class."""
 
 
 class GanSettings(Strict):

@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 
 from glioma_client.cohort.folder import read_cohort
+from glioma_client.learning.estimation import relative_confidence
+from glioma_client.learning.propagation import Estimates
 from glioma_common import wire
 from glioma_common.arrays import from_bytes, prefixed, to_bytes, under
 from glioma_common.metrics import count_answers
@@ -96,6 +98,12 @@ def test_estimates_and_synthetic_patients_stay_at_the_site(trained):
         assert Image.open(folder_of(trained, site) / "synthetic-slices.png").width > 500
     totals = under("synthesis", trained.study.totals)
     assert 0 < totals["kept"] < totals["made"]
+
+
+def test_confidence_ranks_estimates_within_a_class_and_starves_none():
+    estimates = Estimates(np.array([0, 0, 0, 1, 1, -1]), np.array([1, 0.9, 0.3, 0.1, 0.1, 0]), None)
+    weights = relative_confidence(estimates, [0, None, None, None, None, None])
+    assert weights[:5] == pytest.approx([1, 1.5, 0.5, 1, 1])
 
 
 def test_critics_stay_at_their_site(trained):

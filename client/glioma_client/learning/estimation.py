@@ -44,3 +44,16 @@ def estimate_for_scans(
         class_mass=settings.class_mass,
     )
     return estimates, np.array([answer.label for answer in answers])
+
+
+def relative_confidence(estimates: Estimates, known: Sequence[int | None]) -> Array:
+    """Each estimate's confidence over the mean of its class's.
+
+    Raw confidences would starve the class that is hardest to tell, which class weights protect.
+    """
+    estimated, weights = np.array([label is None for label in known]), np.ones(len(known))
+    for label in np.unique(estimates.labels[estimated]):
+        members = estimated & (estimates.labels == label)
+        if mean := estimates.confidence[members].mean():
+            weights[members] = estimates.confidence[members] / mean
+    return weights

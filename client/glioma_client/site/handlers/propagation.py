@@ -1,6 +1,6 @@
 """Estimating the missing labels of this site's training patients. Only counts leave."""
 
-from glioma_client.learning.estimation import estimate_for_scans
+from glioma_client.learning.estimation import estimate_for_scans, relative_confidence
 from glioma_client.learning.slice_cnn import usable
 from glioma_client.predict.table import write_rows
 from glioma_client.site.estimates import ESTIMATES_SHEET, Label, save_estimates
@@ -19,13 +19,14 @@ def propagate(site: Site, request: Propagate, weights: Arrays) -> Arrays:
     labels, rows, classes = {}, [], site.terms.task.classes
     if None in known:
         found, by_cnn = estimate_for_scans(request, weights, [scan for _, scan in nodes], known)
+        relative = relative_confidence(found, known)
         for index, (patient, _) in enumerate(nodes):
             if patient.label is not None:
                 continue
             label, confidence = int(found.labels[index]), float(found.confidence[index])
             reply["estimated" if label >= 0 else "abstained"] += 1
             if label >= 0:
-                weight = confidence if request.settings.confidence_weights else 1
+                weight = float(relative[index]) if request.settings.confidence_weights else 1
                 labels[patient.case.id] = Label(label=label, weight=weight)
             rows.append(
                 {
