@@ -1,6 +1,8 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import settings
@@ -47,3 +49,34 @@ def real_data():
     if not (folder := os.environ.get("GLIOMA_DATA")):
         pytest.skip("GLIOMA_DATA does not name the real test cohorts")
     return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        excuse = pytest.fail if os.environ.get("GLIOMA_REQUIRE_BROWSER") else pytest.skip
+        excuse("the browser tests need Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def tab(browser):
+    """A page of the browser. The test fails on a script's error, or a fetch from another host."""
+    faults = []
+
+    def only_local(route):
+        if urlsplit(route.request.url).hostname in (None, "127.0.0.1"):
+            route.continue_()
+        else:
+            faults.append(route.request.url)
+            route.abort()
+
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        context.route("**/*", only_local)
+        page = context.new_page()
+        page.on("pageerror", faults.append)
+        yield page
+    assert not faults

@@ -155,6 +155,17 @@ class Mixture(Strict):
         return weights
 
 
+class PatchSettings(Strict):
+    per_slide: int = Field(300, ge=1, le=10_000)
+    """Patches taken from a slide. A feature file with more rows is thinned evenly."""
+    size_px: int = Field(224, ge=16, le=1024)
+    """Side of a patch as the encoder sees it."""
+    um_per_px: float = Field(0.5, ge=0.1, le=16)
+    """The patch's resolution, whatever the scanner's."""
+    filter: Literal["tissue", "paper"] = "tissue"
+    """Keep a patch by its share of tissue and of ink, or by Hsu's limits on intensity."""
+
+
 class PrototypeSettings(Strict):
     per_class: int = Field(100, ge=1, le=10_000)
     """Prototypes per class, shared out among the sites by patient count."""
