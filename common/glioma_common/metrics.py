@@ -1,7 +1,8 @@
 """Metrics from counts that add up over sites, with 95% intervals.
 
 A confusion table is [truth, answer], with a last column for patients who got no answer. Score
-histograms are [scored class, truth, bin]. The functions on tables accept leading batch axes.
+histograms are [scored class, truth, bin]. A calibration table has a row for each bin of confidence:
+patients, right answers, summed confidence. The functions on confusion accept leading batch axes.
 """
 
 from collections.abc import Iterable
@@ -10,23 +11,39 @@ from typing import Any
 import numpy as np
 
 from glioma_common.answers import Answer, hundredths
-from glioma_common.arrays import Array, Arrays
+from glioma_common.arrays import Array, Arrays, Layout, counts, zeros
+from glioma_common.curves import CALIBRATION_BINS, THOUSANDTHS, calibration_error, reliability, roc
 
 SCORE_BINS = 100
 _DRAWS = 4000
 _Z_95 = 1.959964
 
 
+def counts_layout(classes: int) -> Layout:
+    """The arrays that `count_answers` returns."""
+    return {
+        "confusion": counts(classes, classes + 1),
+        "scores": counts(classes, classes, SCORE_BINS),
+        "calibration": counts(CALIBRATION_BINS, 3),
+    }
+
+
 def count_answers(outcomes: Iterable[tuple[int, Answer | None]], classes: int) -> Arrays:
-    """Counts of (truth, answer) pairs. No answer is wrong, and scores all classes alike."""
-    confusion = np.zeros((classes, classes + 1), np.int64)
-    scores = np.zeros((classes, classes, SCORE_BINS), np.int64)
+    """Counts of (truth, answer) pairs.
+
+    No answer is wrong, scores all classes alike, and has no confidence to be calibrated.
+    """
+    counted = zeros(counts_layout(classes))
     for truth, answer in outcomes:
-        confusion[truth, answer.label if answer else classes] += 1
+        counted["confusion"][truth, answer.label if answer else classes] += 1
         probabilities = answer.probabilities if answer else np.full(classes, 1 / classes)
         bins = np.minimum(hundredths(probabilities), SCORE_BINS - 1)
-        scores[np.arange(classes), truth, bins] += 1
-    return {"confusion": confusion, "scores": scores}
+        counted["scores"][np.arange(classes), truth, bins] += 1
+        if answer:
+            row = bins[answer.label] * CALIBRATION_BINS // SCORE_BINS
+            confidence = round(float(probabilities[answer.label]) * THOUSANDTHS)
+            counted["calibration"][row] += (1, int(answer.label == truth), confidence)
+    return counted
 
 
 def accuracy(confusion: Array) -> Array:
@@ -72,12 +89,12 @@ CONFUSION_METRICS = {
 }
 
 
-def summarise(counts: Arrays) -> dict[str, Any]:
+def summarise(counted: Arrays) -> dict[str, Any]:
     """One predictor's entry in metrics.json. What the counts leave undefined is None."""
-    confusion = counts["confusion"]
+    confusion = counted["confusion"]
     classes = len(confusion)
     plausible = _plausible_tables(confusion)
-    estimates = {"auc": _auc(counts["scores"])}
+    estimates = {"auc": _auc(counted["scores"])}
     for name, metric in CONFUSION_METRICS.items():
         value = float(metric(confusion))
         low, high = np.percentile(metric(plausible), [2.5, 97.5])
@@ -90,6 +107,9 @@ def summarise(counts: Arrays) -> dict[str, Any]:
         },
         "confusion": confusion[:, :classes].tolist(),
         "unanswered": confusion[:, classes].tolist(),
+        "calibration_error": calibration_error(counted["calibration"]),
+        "calibration": reliability(counted["calibration"]),
+        "roc": [roc(counted["scores"], scored) for scored in range(classes)],
     }
 
 

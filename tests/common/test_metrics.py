@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from glioma_common.answers import Answer
-from glioma_common.metrics import count_answers, summarise
+from glioma_common.arrays import fault_in
+from glioma_common.metrics import count_answers, counts_layout, summarise
 
 
 def patients(seed, classes, count):
@@ -75,3 +76,30 @@ def test_intervals_hold_the_true_value_about_95_times_in_100():
     for name in studies[0]:
         held = np.mean([study[name][0] <= true[name] <= study[name][1] for study in studies])
         assert 0.9 <= held < 1, name
+
+
+def test_the_layout_describes_the_counts():
+    assert fault_in(counted(*patients(0, 3, 50)), counts_layout(3)) is None
+
+
+def test_calibration_compares_confidence_with_the_share_right():
+    sure, unsure = (Answer.most_probable(np.array([p, 1 - p])) for p in (1.0, 0.3))
+    outcomes = [(0, sure), (1, sure), (1, unsure), (1, unsure), (0, None)]
+    found = summarise(count_answers(outcomes, 2))
+    assert found["calibration"] == {"confidence": [0.7, 1], "accuracy": [1, 0.5], "n": [2, 2]}
+    assert found["calibration_error"] == pytest.approx((0.3 + 0.5) / 2)
+    assert summarise(count_answers([(0, None)], 2))["calibration_error"] is None
+
+
+@given(st.integers(0, 10**6), st.integers(2, 4), st.integers(1, 80))
+def test_each_roc_curve_encloses_its_class_auc(seed, classes, count):
+    truth, probabilities = patients(seed, classes, count)
+    for scored, curve in enumerate(summarise(counted(truth, probabilities))["roc"]):
+        area = reference.roc_auc_score(truth == scored, np.floor(probabilities[:, scored] * 100))
+        assert np.trapezoid(curve["tpr"], curve["fpr"]) == pytest.approx(area, abs=2e-3)
+
+
+def test_a_roc_curve_keeps_only_its_corners():
+    apart = np.array([[0.9, 0.1], [0.8, 0.2], [0.3, 0.7], [0.2, 0.8]])
+    assert summarise(counted([0, 0, 1, 1], apart))["roc"][0] == {"fpr": [0, 0, 1], "tpr": [0, 1, 1]}
+    assert summarise(counted([0, 0, 0, 0], apart))["roc"] == [None, None]
