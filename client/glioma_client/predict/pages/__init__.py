@@ -1,0 +1,1 @@
+"""What `predict` shows of each patient. Takes plain data, and needs no model."""

@@ -1,0 +1,50 @@
+"""A patient's page, and the index of them all."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from glioma_client.predict.pages.decision import explain
+from glioma_client.predict.pages.mri import mri_panel
+from glioma_client.predict.pages.slide import slide_panel
+from glioma_client.predict.pages.views import IndexRow, PatientView
+from glioma_common.files import write_file
+from glioma_common.pages.render import render
+from glioma_common.pages.words import PREDICTORS
+
+_PACKAGE = "glioma_client.predict.pages"
+
+
+def write_patient_page(folder: Path, view: PatientView) -> None:
+    page = render(
+        _PACKAGE,
+        "patient.html",
+        view=view,
+        synthetic=view.synthetic,
+        final=view.answers.get("fused"),
+        why=explain(view),
+        predictors=[name for name in PREDICTORS if name in view.answers],
+        mri=mri_panel(view.mri) if view.mri else None,
+        slides=[slide_panel(slide, view.classes) for slide in view.slides],
+    )
+    write_file(folder / "index.html", page)
+
+
+def write_index(
+    out: Path,
+    rows: Sequence[IndexRow],
+    *,
+    task: str,
+    classes: Sequence[str],
+    synthetic: bool,
+    has_report: bool,
+) -> None:
+    page = render(
+        _PACKAGE,
+        "index.html",
+        rows=rows,
+        task=task,
+        classes=classes,
+        synthetic=synthetic,
+        has_report=has_report,
+    )
+    write_file(out / "index.html", page)

@@ -1,0 +1,1 @@
+"""Self-contained HTML pages: the report, and the look that all pages share."""

@@ -1,0 +1,73 @@
+"""Plain words for the code's names and numbers."""
+
+from glioma_common.answers import hundredths
+
+PREDICTORS = {
+    "slice_cnn": "2D network on slices",
+    "volume_cnn": "3D network on the mask",
+    "descriptors": "Tumour measurements",
+    "mri": "MRI answer",
+    "prototypes": "Votes of patches",
+    "attention": "Attention over patches",
+    "slide_linear": "Average of patches",
+    "slide": "Slide answer",
+    "fused": "Final answer",
+}
+MAIN = ("mri", "slide", "fused")
+SEQUENCES = {"t1": "T1", "t1ce": "T1 with contrast", "t2": "T2", "flair": "FLAIR"}
+REGIONS = {"whole": "Whole tumour", "core": "Tumour core", "enhancing": "Enhancing tumour"}
+
+_TASKS = {
+    "subtype": "Glioma subtype",
+    "idh": "IDH status",
+    "grade": "Glioma grade",
+    "segment": "Tumour segmentation",
+}
+_STAGES = PREDICTORS | {
+    "survey": "Survey of the data",
+    "segmenter": "Tumour segmentation",
+    "propagation": "Estimating missing labels",
+    "gan": "Scan generator (GAN)",
+    "synthesis": "Generating scans",
+    "refinement": "Second 2D network",
+    "encoder": "Patch encoder",
+    "slide_encoder": "Patch encoder",
+    "mixture": "Combining predictors",
+    "fusion": "Combining slide and MRI",
+    "test": "Testing",
+}
+
+
+def task_name(task: str) -> str:
+    return _TASKS.get(task, task)
+
+
+def stage_name(stage: str) -> str:
+    """Also of a training within a stage, such as `gan/t1_to_t2`."""
+    head, slash, rest = stage.partition("/")
+    return f"{_STAGES.get(head, capital(head))}{slash and ': '}{direction_name(rest)}"
+
+
+def direction_name(direction: str) -> str:
+    return " to ".join(SEQUENCES.get(name, name) for name in direction.split("_to_"))
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def sentence(text: str) -> str:
+    return f"{capital(text).rstrip('.')}."
+
+
+def patients(count: int) -> str:
+    return f"{count} patient{'' if count == 1 else 's'}"
+
+
+def score(value: float | None) -> str:
+    return "\N{EN DASH}" if value is None else f"{value:.2f}"
+
+
+def percent(share: float | None) -> str:
+    """Rounded down, as the fusion rule does, so that 59.9% never seems to reach 60%."""
+    return "\N{EN DASH}" if share is None else f"{hundredths(share)}%"
