@@ -1,0 +1,44 @@
+"""What the reader needs of a slide file, whichever library decodes it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from PIL import Image
+
+WHITE = (255, 255, 255)
+
+
+@dataclass(frozen=True)
+class Level:
+    size_px: tuple[int, int]
+    downsample: float
+    tile_px: tuple[int, int]
+    """Width and height of what the file decodes as one piece: a tile or a strip."""
+
+    @property
+    def area_px(self) -> int:
+        return self.size_px[0] * self.size_px[1]
+
+
+class Pyramid(Protocol):
+    levels: list[Level]
+    """From the finest to the coarsest."""
+    stated_mpp: tuple[float, float] | None
+    """Micrometres per pixel, across and down, however absurd."""
+
+    def region(self, x: int, y: int, level: int, size_px: tuple[int, int]) -> Image.Image | None:
+        """RGB, white where nothing was scanned, or None if a tile is corrupt. Thread-safe.
+
+        The corner is in pixels of level 0, and the size in pixels of `level`.
+        """
+
+    def close(self) -> None: ...
+
+
+def on_white(picture: Image.Image) -> Image.Image:
+    """Dropping the alpha channel would turn unscanned areas black."""
+    if picture.getchannel("A").getextrema() == (255, 255):
+        return picture.convert("RGB")
+    glass = Image.new("RGB", picture.size, WHITE)
+    glass.paste(picture, mask=picture)
+    return glass
