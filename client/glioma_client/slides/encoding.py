@@ -1,0 +1,113 @@
+"""Patches to features, as fast as this machine allows without a compiler."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+
+import numpy as np
+import torch
+from timm.layers.conv2d_same import Conv2dSame
+from timm.layers.norm_act import BatchNormAct2d
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from glioma_client.learning.hardware import best_hardware
+from glioma_common.arrays import Array
+from glioma_common.networks.encoder import Encoder
+
+# A processor is fastest on batches that stay in its cache.
+PIXELS_PER_THREAD = 2 * 224**2
+PIXELS_PER_GPU = 64 * 224**2
+
+
+def fast_encoder(encoder: Encoder) -> Callable[[Array], Array]:
+    """From uint8 [n, s, s, 3] to float32 [n, width], by a copy of `encoder` as it is now."""
+    hardware, spec = best_hardware(), encoder.spec
+    on_cpu = hardware.device.type == "cpu"
+    budget = PIXELS_PER_THREAD * torch.get_num_threads() if on_cpu else PIXELS_PER_GPU
+    batch = max(1, min(budget, PIXELS_PER_GPU) // spec.size_px**2)
+    pack = on_cpu and not hardware.bf16 and torch.backends.mkldnn.is_available()
+    fast = _streamlined(encoder, pack_for=batch if pack else None)
+    hardware.place(fast)
+    if hardware.bf16:
+        for layer in fast.modules():
+            if type(layer) in (nn.Conv2d, nn.Linear):
+                layer.bfloat16()  # Autocast would convert these again for every batch.
+
+    def encode(patches: Array) -> Array:
+        features = np.empty((len(patches), spec.width), np.float32)
+        with torch.inference_mode(), hardware.precision():
+            for start in range(0, len(patches), batch):
+                rows = slice(start, start + batch)
+                pixels = torch.from_numpy(patches[rows].copy()).to(hardware.device)
+                # The permuted view is already channels-last.
+                features[rows] = fast(pixels.permute(0, 3, 1, 2) / 255).float().cpu().numpy()
+        return features
+
+    return encode
+
+
+@torch.no_grad()
+def _streamlined(encoder: Encoder, pack_for: int | None) -> Encoder:
+    """A copy with BatchNorm folded and convolutions packed, if it gives the same features."""
+    fast, side = deepcopy(encoder).cpu(), encoder.spec.size_px
+    probe = torch.rand(1, 3, side, side, generator=torch.Generator().manual_seed(0))
+    expected, inputs, norms = _watched(fast, probe)
+    # Folding is wrong where another layer reads the same convolution, and the packed operators
+    # are not a public part of torch. Neither is worth more than the plain network.
+    with suppress(AttributeError, RuntimeError, TypeError):
+        for conv, shape in inputs.items():
+            layer = fast.get_submodule(conv)
+            if conv in norms:
+                norm = fast.get_submodule(norms[conv])
+                layer = fuse_conv_bn_eval(layer, norm)  # type: ignore[type-var, arg-type]
+                after = norm.act if isinstance(norm, BatchNormAct2d) else nn.Identity()
+                fast.set_submodule(norms[conv], after)
+            if pack_for and type(layer) is nn.Conv2d:
+                layer = _PackedConv(layer, [pack_for, *shape[1:]])
+            fast.set_submodule(conv, layer)
+        if (fast(probe) - expected).norm() <= 1e-3 * expected.norm():
+            return fast
+    return deepcopy(encoder)
+
+
+def _watched(
+    encoder: Encoder, probe: Tensor
+) -> tuple[Tensor, dict[str, torch.Size], dict[str, str]]:
+    """The features, each convolution's input shape, and the BatchNorm that it feeds, by name."""
+    names = {layer: name for name, layer in encoder.named_modules()}
+    inputs: dict[str, torch.Size] = {}
+    norms: dict[str, str] = {}
+    makers: dict[Tensor, str] = {}  # Tensors hash by identity.
+
+    def note(layer: nn.Module, args: tuple[Tensor, ...], output: Tensor) -> None:
+        if isinstance(layer, nn.Conv2d):
+            inputs[names[layer]], makers[output] = args[0].shape, names[layer]
+        elif args[0] in makers:
+            norms[makers.pop(args[0])] = names[layer]
+
+    # Exact types: a subclass may do more, such as standardise its weights.
+    kinds = (nn.Conv2d, Conv2dSame, nn.BatchNorm2d, BatchNormAct2d)
+    hooks = [layer.register_forward_hook(note) for layer in names if type(layer) in kinds]
+    features = encoder(probe)
+    for hook in hooks:
+        hook.remove()
+    return features, inputs, norms
+
+
+class _PackedConv(nn.Module):
+    """A convolution whose weights are put into oneDNN's layout once, not for every batch."""
+
+    def __init__(self, conv: nn.Conv2d, input_shape: list[int]) -> None:
+        super().__init__()
+        self.geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
+        self.bias = conv.bias
+        self.packed = torch.ops.mkldnn._reorder_convolution_weight(
+            conv.weight.detach(), *self.geometry, input_shape
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        output: Tensor = torch.ops.mkldnn._convolution_pointwise(
+            x, self.packed, self.bias, *self.geometry, "none", [], ""
+        )
+        return output
