@@ -1,0 +1,1 @@
+"""The page on which a pathologist reviews this site's prototypes."""
