@@ -1,7 +1,6 @@
 """The `glioma-client` command. Imports are late, so that `--help` is instant."""
 
 import os
-import threading
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +43,7 @@ def join(
     say(
         f"Study {invitation.coordinator.study} at {invitation.coordinator.address}, "
         f"as the site {invitation.site}.\n"
-        f"{data} has {len(cases)} patients, {labelled} with a label for {invitation.task.name}.\n"
+        f"{data} has {len(cases)} patients, {labelled} with {invitation.task.label_name}.\n"
         "Counts, weight updates and other sums over patients will leave. Images and ids will not."
     )
     if not yes and os.isatty(0):
@@ -57,12 +56,12 @@ def join(
 
 @app.command()
 def run(
+    stay: Annotated[
+        bool, typer.Option("--stay", help="Stay on afterwards, so that later reviews are taken up.")
+    ] = False,
     home: HomeFolder = None,
-    exit_with_stdin: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Take part in the joined study, until it is complete."""
-    if exit_with_stdin:
-        threading.Thread(target=_exit_when_stdin_closes, daemon=True).start()
     from glioma_client.site.home import Home
     from glioma_common.offline import keep_flower_offline
 
@@ -71,27 +70,33 @@ def run(
     keep_flower_offline(site_home.folder)
     from glioma_client.site.run import run_site
 
-    run_site(site_home, membership)
+    run_site(site_home, membership, stay=stay)
+
+
+@app.command()
+def review(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 0,
+    home: HomeFolder = None,
+) -> None:
+    """Serve the page on which a pathologist reviews this site's prototypes."""
+    from glioma_client.review.serve import serve_review
+    from glioma_client.site.home import Home
+
+    site_home = Home.at(home)
+    serve_review(site_home.study(site_home.membership()), port)
 
 
 @app.command()
 def predict(
     model: Annotated[Path, typer.Argument(help="The model folder of a finished study.")],
     data: Data,
-    out: Annotated[Path, typer.Option(help="The folder for predictions.csv.")],
+    out: Annotated[Path, typer.Option(help="The folder for predictions.csv and the pages.")],
     home: Annotated[Path | None, typer.Option(help="Not used: the model is enough.")] = None,
 ) -> None:
     """Predict patients from their MRI, slides or both. Needs no network."""
     from glioma_client.predict.run import predict_folder
 
     predict_folder(model, data, out)
-
-
-def _exit_when_stdin_closes() -> None:
-    """Ties a simulated site to its simulation, even if that is killed outright."""
-    while os.read(0, 4096):
-        pass
-    os._exit(1)
 
 
 def main() -> None:

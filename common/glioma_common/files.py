@@ -10,6 +10,8 @@ from filelock import FileLock, Timeout
 
 from glioma_common.errors import GliomaError
 
+_LOCK = "run.lock"
+
 
 def write_file(path: Path, content: bytes | str, *, private: bool = False) -> None:
     """Replace `path`. A private file is readable by its owner only, from its first byte."""
@@ -30,8 +32,17 @@ def write_file(path: Path, content: bytes | str, *, private: bool = False) -> No
 def only_run_in(folder: Path) -> Iterator[None]:
     """Hold `folder` for this process. The system frees it if the process dies."""
     try:
-        held = FileLock(folder / "run.lock").acquire(blocking=False)
+        # `is_running_in` holds the lock for a moment.
+        held = FileLock(folder / _LOCK).acquire(timeout=0.5)
     except Timeout:
         raise GliomaError(f"Another run is using {folder}. Stop it, or let it finish.") from None
     with held:
         yield
+
+
+def is_running_in(folder: Path) -> bool:
+    try:
+        with FileLock(folder / _LOCK).acquire(blocking=False):
+            return False
+    except Timeout:
+        return True

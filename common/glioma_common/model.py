@@ -3,62 +3,29 @@
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import Field
+from typing import Any
 
 from glioma_common.arrays import Arrays, from_bytes, prefixed, to_bytes
+from glioma_common.encoder_spec import EncoderSpec
 from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
-from glioma_common.plan import SIDES, FusionRule, Mixture, PrototypeSettings, SliceSettings
-from glioma_common.schema import Stored, Strict, read_json, write_json
-from glioma_common.tasks import MriSequence, Task
+from glioma_common.plan import SIDES, FusionRule, Mixture, PatchSettings, Plan, SliceSettings
+from glioma_common.schema import Stored, read_json, write_json
+from glioma_common.specs import (
+    BagSpec,
+    FeatureFileSpec,
+    LinearSpec,
+    PrototypeSpec,
+    SegmenterSpec,
+    SliceCnnSpec,
+    VolumeCnnSpec,
+)
+from glioma_common.tasks import Task
 from glioma_common.version import VERSION
 
-MOST_FEATURES = 8192
 CROSS_FITTING_FOLDS = 5
-
-Pair = tuple[MriSequence, MriSequence]
-
-
-class SliceCnnSpec(Strict):
-    """All that builds the slice CNN and its input."""
-
-    network: str
-    sequences: tuple[MriSequence, ...] = Field(min_length=1, max_length=4)
-    classes: int = Field(ge=2, le=16)
-    width: int = Field(ge=4, le=128)
-    size_px: int = Field(ge=16, le=256)
-    outside_scale: float
-    tumour_context: bool
-    vote: Literal["mean", "majority"]
-
-
-class GanSpec(Strict):
-    """All that builds the generators. No published model holds them."""
-
-    network: str
-    pairs: tuple[Pair, ...] = Field(min_length=1, max_length=6)
-    width: int = Field(ge=4, le=128)
-    size_px: int = Field(ge=16, le=256)
-
-    def directions(self) -> dict[str, Pair]:
-        """Each generator's source and target, by the name of its group of parameters."""
-        both_ways = [
-            way for first, second in self.pairs for way in ((first, second), (second, first))
-        ]
-        return {f"{source}_to_{target}": (source, target) for source, target in both_ways}
-
-
-class DescriptorSpec(Strict):
-    names: tuple[str, ...]
-    penalty: float
-
-
-class PrototypeSpec(Strict):
-    settings: PrototypeSettings
-    width: int = Field(ge=1, le=MOST_FEATURES)
-    counts: tuple[int, ...]
+# The parts that turn files into what predictors see. They are large, so a site gets them once.
+PREPARERS = ("segmenter", "encoder")
 
 
 class Manifest(Stored):
@@ -66,12 +33,31 @@ class Manifest(Stored):
     task: Task
     synthetic: bool
     slices: SliceSettings
+    patches: PatchSettings
     fusion: FusionRule
+    segmenter: SegmenterSpec | None = None
     slice_cnn: SliceCnnSpec | None = None
-    descriptors: DescriptorSpec | None = None
+    volume_cnn: VolumeCnnSpec | None = None
+    descriptors: LinearSpec | None = None
     mri: Mixture
+    encoder: EncoderSpec | None = None
+    feature_files: FeatureFileSpec | None = None
+    projection: BagSpec | None = None
     prototypes: PrototypeSpec | None = None
+    attention: BagSpec | None = None
+    slide_linear: LinearSpec | None = None
+    slide: Mixture
     weights_sha256: str = ""
+
+    @classmethod
+    def untrained(cls, plan: Plan) -> "Manifest":
+        taken = ("task", "synthetic", "slices", "patches", "fusion", "mri", "slide")
+        return cls(**{name: getattr(plan, name) for name in taken})
+
+    @property
+    def feature_width(self) -> int | None:
+        source = self.encoder or self.feature_files
+        return source.width if source else None
 
     def members(self, side: str) -> list[str]:
         """The trained predictors of `mri` or `slide`."""
@@ -80,7 +66,8 @@ class Manifest(Stored):
     def predictors(self) -> list[str]:
         """Every answer that the model gives, in the order in which they are shown."""
         sides = [side for side in SIDES if self.members(side)]
-        return [name for side in sides for name in (*self.members(side), side)] + ["fused"]
+        answers = [name for side in sides for name in (*self.members(side), side)]
+        return [*answers, "fused"] if answers else []
 
 
 @dataclass(frozen=True)
@@ -91,6 +78,10 @@ class Model:
     def with_part(self, name: str, spec: Any, arrays: Arrays | None = None) -> "Model":
         manifest = self.manifest.model_copy(update={name: spec})
         return Model(manifest, self.arrays | prefixed(name, arrays or {}))
+
+    def predictor_arrays(self) -> Arrays:
+        """All but those of the PREPARERS."""
+        return {k: a for k, a in self.arrays.items() if k.partition("/")[0] not in PREPARERS}
 
 
 def save_model(model: Model, folder: Path) -> None:

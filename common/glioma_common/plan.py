@@ -12,13 +12,17 @@ from pydantic import (
     model_validator,
 )
 
+from glioma_common.encoder_spec import TrainedBlocks
 from glioma_common.schema import Stored, Strict
 from glioma_common.tasks import TASKS, Task
 
-Predictor = Literal["slice_cnn", "descriptors", "prototypes"]
+Predictor = Literal[
+    "slice_cnn", "volume_cnn", "descriptors", "prototypes", "attention", "slide_linear"
+]
+LinearPredictor = Literal["descriptors", "slide_linear"]
 SIDES: dict[str, tuple[Predictor, ...]] = {
-    "mri": ("slice_cnn", "descriptors"),
-    "slide": ("prototypes",),
+    "mri": ("slice_cnn", "volume_cnn", "descriptors"),
+    "slide": ("prototypes", "attention", "slide_linear"),
 }
 ANSWERS = (*(name for side, members in SIDES.items() for name in (*members, side)), "fused")
 
@@ -66,6 +70,27 @@ class Training(Strict):
     """How the coordinator applies the mean update: `fedavg` or `fedavgm`."""
     proximal_mu: float = Field(0, ge=0, le=100)
     """Above 0, FedProx: each site adds mu/2 times its squared distance from the shared weights."""
+
+
+class SegmenterSettings(Strict):
+    network: str = "residual_unet"
+    """A name in the table of networks."""
+    width: int = Field(16, ge=4, le=128, multiple_of=4)
+    """Channels of the U-Net's first level."""
+    voxel_mm: float = Field(2, ge=0.5, le=8)
+    """The finest voxel that it works on. Coarser scans raise it, along each axis."""
+    patch_mm: float = Field(80, ge=32, le=320)
+    """Side of a training patch, or less where the scans cover less."""
+    sequence_dropout: float = Field(0.1, ge=0, lt=1)
+    """Chance that a sequence is hidden from a training patch."""
+    training: Training = Training(
+        rounds=60,
+        batch_size=2,
+        optimiser="adamw",
+        learning_rate=3e-3,
+        weight_decay=0.01,
+        update_rule="fedavgm",
+    )
 
 
 class SliceCnnSettings(Strict):
@@ -134,6 +159,14 @@ class RefinementSettings(Strict):
     """On real slices, after pretraining. Without pretraining, `slice_cnn.training` holds."""
 
 
+class VolumeCnnSettings(Strict):
+    network: str = "resnet"
+    """A name in the table of networks."""
+    width: int = Field(8, ge=4, le=128, multiple_of=2)
+    """Channels of its first block."""
+    training: Training = Training(rounds=15, batch_size=4, learning_rate=0.02, weight_decay=0.01)
+
+
 class DescriptorSettings(Strict):
     penalty: float = Field(10, ge=0.01, le=1e6)
     """L2 strength, 1/C in scikit-learn. A tenth and ten times this are tried beside it."""
@@ -142,7 +175,7 @@ class DescriptorSettings(Strict):
 
 
 class Mixture(Strict):
-    weights: dict[str, NonNegativeFloat] = {"slice_cnn": 0.2, "descriptors": 0.8}
+    weights: dict[str, NonNegativeFloat]
     """Of each predictor's probabilities in their mean."""
     sharpness: float = Field(1, gt=0, le=100)
     """The power to which that mean is raised: one over a temperature."""
@@ -166,6 +199,37 @@ class PatchSettings(Strict):
     """Keep a patch by its share of tissue and of ink, or by Hsu's limits on intensity."""
 
 
+class EncoderSettings(Strict):
+    source: Literal["slide_files", "feature_files"] | None = None
+    """Which of the two the study learns from. Unset: what more training patients have."""
+    architecture: str = "resnet50"
+    """A name in timm's registry."""
+    weights: str = "default"
+    """`default` (timm's own), `random`, `hf:OWNER/NAME`, or a folder at the coordinator."""
+    arguments: dict[str, bool | int | float | str] = {}
+    """For timm, such as `init_values` or `img_size`, where a foundation model needs them."""
+    trained_blocks: TrainedBlocks = 1
+    """How many of its last blocks are fine-tuned: 0 (frozen), a number, or `all`."""
+    training_patches: int = Field(32, ge=1, le=10_000)
+    """Patches of each slide that it is fine-tuned on."""
+    training: Training = Training(
+        rounds=6, epochs=1, batch_size=16, optimiser="adamw", learning_rate=2e-4, weight_decay=0.01
+    )
+
+
+class BagSettings(Strict):
+    network: str = "gated_attention"
+    """A name in the table of networks."""
+    width: int = Field(64, ge=4, le=128)
+    """Features per patch after its first layer."""
+    training: Training = Training(batch_size=8, learning_rate=0.02, weight_decay=0.01)
+
+
+class SlideLinearSettings(Strict):
+    penalty: float | None = Field(None, ge=0.01, le=1e6)
+    """L2 strength on the mean feature. Unset: half the number of features."""
+
+
 class PrototypeSettings(Strict):
     per_class: int = Field(100, ge=1, le=10_000)
     """Prototypes per class, shared out among the sites by patient count."""
@@ -173,8 +237,10 @@ class PrototypeSettings(Strict):
     """The most that one patient supplies."""
     diversity: float = Field(0.05, ge=0, le=2)
     """Least cosine distance of a prototype from every denser patch."""
-    patches_per_slide: int = Field(300, ge=1, le=100_000)
-    """A feature file with more rows is thinned evenly."""
+    common_is_irrelevant: bool = True
+    """Propose a prototype as irrelevant if patches like it are as usual in other classes."""
+    wait_for_review: bool = False
+    """Wait until each site's pathologist has finished the review."""
     pseudo_votes: float = Field(0.5, ge=0, le=100)
     """Added to each class's votes, so that a single patch is not certainty."""
 
@@ -189,20 +255,36 @@ class FusionRule(Strict):
 class Plan(Stored):
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes splits, initial weights and training."""
-    only: tuple[Predictor, ...] = ()
-    """Train only these predictors. Empty: all."""
+    only: tuple[Predictor | Literal["segmenter"], ...] = ()
+    """Train only these, and the segmenter if they need masks from it. Empty: all."""
     synthetic: bool = False
     """Marks every output as resting on synthetic patients."""
-    calibrate_mri: bool = True
-    """Let validation patients change the MRI answer's weights and sharpness."""
+    calibrate: bool = True
+    """Let validation patients change each side's sharpness, and the MRI predictors' weights."""
     task: Task = TASKS["subtype"]
     split: SplitShares = SplitShares()
+    segmenter: SegmenterSettings = SegmenterSettings()
     slices: SliceSettings = SliceSettings()
     slice_cnn: SliceCnnSettings = SliceCnnSettings()
     propagation: PropagationSettings = PropagationSettings()
     gan: GanSettings = GanSettings()
     refinement: RefinementSettings = RefinementSettings()
+    volume_cnn: VolumeCnnSettings = VolumeCnnSettings()
     descriptors: DescriptorSettings = DescriptorSettings()
-    mri: Mixture = Mixture()
+    mri: Mixture = Mixture(weights={"slice_cnn": 0.15, "volume_cnn": 0.05, "descriptors": 0.8})
+    patches: PatchSettings = PatchSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    projection: BagSettings = BagSettings(network="projection")
     prototypes: PrototypeSettings = PrototypeSettings()
+    attention: BagSettings = BagSettings()
+    slide_linear: SlideLinearSettings = SlideLinearSettings()
+    slide: Mixture = Mixture(weights={"prototypes": 0.2, "attention": 0.35, "slide_linear": 0.45})
     fusion: FusionRule = FusionRule()
+
+    def asks_for(self, part: str) -> bool:
+        if self.task.segments:
+            return part == "segmenter"
+        return not self.only or part in self.only
+
+    def reads(self, side: str) -> bool:
+        return any(map(self.asks_for, SIDES[side]))

@@ -21,10 +21,22 @@ _KERAS_L2 = 1e-4
 def _quick(task: str) -> Settings:
     training = {"rounds": 12, "epochs": 2}
     return {
+        "segmenter": {"width": 8, "voxel_mm": 4, "training": {"rounds": 8, "epochs": 1}},
         "slices": {"count": 5},
         "slice_cnn": {"width": 8, "size_px": 32, "training": training},
         "gan": {"width": 8, "training": {"rounds": 5, "epochs": 1}},
         "refinement": {"pretraining": {"rounds": 4, "epochs": 1}, "training": training},
+        "volume_cnn": {"width": 4, "training": {"rounds": 5, "epochs": 1}},
+        "patches": {"per_slide": 40, "size_px": 32, "um_per_px": 3.5},
+        "encoder": {
+            "architecture": "test_efficientnet_ln",
+            "weights": "random",
+            "trained_blocks": "all",
+            "training_patches": 16,
+            "training": {"rounds": 12, "batch_size": 16, "learning_rate": 1e-3},
+        },
+        "projection": {"training": {"rounds": 8}},
+        "attention": {"training": {"rounds": 12}},
     }
 
 
@@ -45,8 +57,8 @@ def _paper(task: str) -> Settings:
     else:
         first, second = adagrad(100, 1e-4, (30, 1e-5), (60, 1e-6)), adagrad(50, 1e-5)
     return {
-        "only": ["slice_cnn", "prototypes"],
-        "calibrate_mri": False,
+        "only": ["segmenter", "slice_cnn", "volume_cnn", "prototypes"],
+        "calibrate": False,
         "split": {"train": 0.6, "validation": 0.1, "test": 0.3},
         "slice_cnn": {
             "tumour_context": False,
@@ -57,7 +69,14 @@ def _paper(task: str) -> Settings:
         "propagation": {"model_weight": 0, "class_mass": False, "confidence_weights": False},
         "gan": {"apart_from_source": False},
         "refinement": {"keep": "always", "pretraining": first, "training": second},
-        "prototypes": {"pseudo_votes": 0},
+        "mri": {"weights": {"slice_cnn": 0.5, "volume_cnn": 0.5}},
+        "patches": {"filter": "paper"},
+        "encoder": {
+            "trained_blocks": "all",
+            "training_patches": 300,
+            "training": {"rounds": 10, "learning_rate": 1e-4},
+        },
+        "prototypes": {"pseudo_votes": 0, "common_is_irrelevant": False},
         "fusion": {"below": "mri"},
     }
 
@@ -75,6 +94,10 @@ def new_plan(chosen: Settings, file: Path | None = None) -> Plan:
     if file:
         read_plan(file)  # So that its own faults are reported as the file's.
         chosen = read_toml(file) | chosen
+        encoder = chosen.get("encoder", {})
+        # The plan will be copied into the study, from where a folder's name would lead nowhere.
+        if "weights" in encoder and (folder := file.parent / encoder["weights"]).is_dir():
+            encoder["weights"] = str(folder.absolute())
     try:
         return _complete(chosen, "The command")
     except GliomaError as error:

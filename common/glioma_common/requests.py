@@ -13,21 +13,39 @@ from glioma_common.descriptors import DESCRIPTORS
 from glioma_common.evidence import gains_layout
 from glioma_common.fusion import CONFIDENCE_BINS
 from glioma_common.groups import group_of
-from glioma_common.metrics import SCORE_BINS
-from glioma_common.model import MOST_FEATURES, GanSpec, Manifest, SliceCnnSpec
+from glioma_common.model import Manifest
 from glioma_common.plan import (
     GanSettings,
+    LinearPredictor,
     Mixture,
+    PatchSettings,
+    Plan,
     PropagationSettings,
     PrototypeSettings,
     SliceSettings,
     SplitShares,
     Training,
 )
+from glioma_common.regions import REGIONS
+from glioma_common.results import outcomes_layout
 from glioma_common.schema import Strict
+from glioma_common.specs import (
+    ENCODER_TAGS,
+    MOST_FEATURES,
+    BagSpec,
+    GanSpec,
+    SegmenterSpec,
+    SliceCnnSpec,
+    VolumeCnnSpec,
+)
 from glioma_common.tasks import SEQUENCES, SPLITS, Task
 
-HOLDINGS = ("any", "mri", "slide", "both", *SEQUENCES)
+# `mri` is MRI with a mask, supplied or predicted. The regions are those that the mask tells apart.
+HOLDINGS = (
+    *("any", "mri", "unmasked", "predicted_mask", *REGIONS, *SEQUENCES),
+    *("slide", "slide_files", "feature_files", "both"),
+)
+SPEED_BINS = 64
 
 
 class Terms(Strict):
@@ -37,7 +55,12 @@ class Terms(Strict):
     task: Task
     split: SplitShares
     slices: SliceSettings
+    patches: PatchSettings
     seed: int = Field(ge=0)
+
+    @classmethod
+    def of(cls, study: str, plan: Plan) -> "Terms":
+        return cls(study=study, **{n: getattr(plan, n) for n in cls.model_fields if n != "study"})
 
 
 class Request(Strict):
@@ -50,15 +73,43 @@ class Survey(Request):
     """Count patients by split, label (unlabelled last) and what they hold."""
 
     kind: Literal["survey"] = "survey"
+    again: bool = False
+    """With the masks and features that the kept parts give. The first survey forgets those."""
 
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
         return {
             "patients": counts(len(SPLITS), classes + 1, len(HOLDINGS)),
             "sites": counts(classes + 1, len(HOLDINGS), most=1),
             "unusable": counts(),
-            "pixel_mm": ArraySpec((), "float64", 0, MOST_COUNTED),
+            # Of the training scans: a pixel's side, a slice's thickness, and the height covered.
+            "sizes_mm": ArraySpec((3,), "float64", 0, MOST_COUNTED),
             "feature_widths": counts(MOST_FEATURES + 1, most=1),
+            "encoder_tags": counts(ENCODER_TAGS, most=1),
         }
+
+
+class MeasureSpeed(Request):
+    """A mark in the bin of twice the log2 of this machine's GFLOPS, for an estimate of time."""
+
+    kind: Literal["measure_speed"] = "measure_speed"
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return {"sites": counts(SPEED_BINS, most=1)}
+
+
+class WithModel(Request):
+    """The arrays are the model's, but for those that the site has been asked to keep."""
+
+    manifest: Manifest
+
+
+class Keep(WithModel):
+    """Keep the segmenter, the encoder or the kind of feature file, and prepare patients with it."""
+
+    kind: Literal["keep"] = "keep"
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return {"sites": counts(most=1)}
 
 
 class Train(Request):
@@ -83,10 +134,38 @@ class Train(Request):
         return layout
 
 
-class TrainSliceCnn(Train):
+class TrainSegmenter(Train):
+    """An epoch is one random patch of each patient."""
+
+    kind: Literal["train_segmenter"] = "train_segmenter"
+    spec: SegmenterSpec
+    sequence_dropout: float = Field(ge=0, lt=1)
+
+
+class TrainClassifier(Train):
+    class_weights: tuple[float, ...]
+
+
+class TrainVolumeCnn(TrainClassifier):
+    kind: Literal["train_volume_cnn"] = "train_volume_cnn"
+    spec: VolumeCnnSpec
+
+
+class TrainEncoder(TrainClassifier):
+    """The kept encoder's trained layers, under `encoder.`, and a linear `classifier.` on them."""
+
+    kind: Literal["train_encoder"] = "train_encoder"
+    patches_per_slide: int = Field(ge=1)
+
+
+class TrainOnBags(TrainClassifier):
+    kind: Literal["train_on_bags"] = "train_on_bags"
+    spec: BagSpec
+
+
+class TrainSliceCnn(TrainClassifier):
     kind: Literal["train_slice_cnn"] = "train_slice_cnn"
     spec: SliceCnnSpec
-    class_weights: tuple[float, ...]
     sequence_dropout: float = Field(ge=0, lt=1)
     strong_augmentation: bool = True
     estimated: bool = False
@@ -152,13 +231,20 @@ class Synthesise(WithGraph):
         return {"made": counts(), "kept": counts()}
 
 
-class SumMoments(Request):
-    """Of each descriptor, over the labelled training and validation patients."""
+class OfLinearModel(Request):
+    """Over the labelled training and validation patients."""
+
+    predictor: LinearPredictor = "descriptors"
+
+
+class SumMoments(OfLinearModel):
+    """Of each of the model's inputs. The last is age."""
 
     kind: Literal["sum_moments"] = "sum_moments"
+    inputs: int = Field(len(DESCRIPTORS), ge=1, le=MOST_FEATURES + 1)
 
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
-        sums = reals(len(DESCRIPTORS), bound=1e10)
+        sums = reals(self.inputs, bound=1e10)
         return {
             "patients": counts(classes),
             "counts": counts(*sums.shape),
@@ -167,7 +253,7 @@ class SumMoments(Request):
         }
 
 
-class SumGradients(Request):
+class SumGradients(OfLinearModel):
     """The arrays are `mean`, `scale` and `coefficients` [penalty, fold left out, input, class]."""
 
     kind: Literal["sum_gradients"] = "sum_gradients"
@@ -178,7 +264,7 @@ class SumGradients(Request):
         return {"losses": reals(*shape[:2], bound=1e9), "gradients": reals(*shape, bound=1e8)}
 
 
-class ComparePenalties(Request):
+class ComparePenalties(OfLinearModel):
     """Each patient under the models that left its fold out. The arrays are as in SumGradients."""
 
     kind: Literal["compare_penalties"] = "compare_penalties"
@@ -187,28 +273,41 @@ class ComparePenalties(Request):
         return gains_layout(len(arrays["coefficients"]), classes)
 
 
-class SumPrototypes(Request):
-    """Select prototypes, and reply with only the sum of their unit vectors per class."""
+class SelectPrototypes(WithModel):
+    """Select this site's share of the prototypes, and offer them for review. They stay there."""
 
-    kind: Literal["sum_prototypes"] = "sum_prototypes"
+    kind: Literal["select_prototypes"] = "select_prototypes"
     settings: PrototypeSettings
-    width: int = Field(ge=1, le=MOST_FEATURES)
     patients_per_class: tuple[int, ...]
 
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
-        return {"sums": reals(classes, self.width, bound=1e5), "counts": counts(classes)}
+        return {"sites": counts(most=1)}
 
 
-class WithModel(Request):
-    """The arrays are the model's."""
+class CountReviews(Request):
+    """Sites whose review is not finished, and sites with decisions that are not yet in the sums."""
 
-    manifest: Manifest
+    kind: Literal["count_reviews"] = "count_reviews"
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return {"unfinished": counts(most=1), "news": counts(most=1)}
+
+
+class SumPrototypes(Request):
+    """The sum of the prototypes' unit vectors per class, and last of the irrelevant ones."""
+
+    kind: Literal["sum_prototypes"] = "sum_prototypes"
+    width: int = Field(ge=1, le=MOST_FEATURES)
+
+    def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
+        return {"sums": reals(classes + 1, self.width, bound=1e5), "counts": counts(classes + 1)}
 
 
 class CompareMixtures(WithModel):
-    """The MRI answer under each mixture, on validation patients."""
+    """One side's answer under each mixture, on validation patients."""
 
     kind: Literal["compare_mixtures"] = "compare_mixtures"
+    side: Literal["mri", "slide"]
     candidates: tuple[Mixture, ...] = Field(min_length=2, max_length=64)
 
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
@@ -225,16 +324,12 @@ class CountFusion(WithModel):
 
 
 class CountTest(WithModel):
-    """Each predictor's confusion counts and score histograms on the test patients."""
+    """Each predictor's confusion counts and score histograms, and sums of Dice scores."""
 
     kind: Literal["count_test"] = "count_test"
 
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
-        layout = {}
-        for predictor in self.manifest.predictors():
-            layout[f"{predictor}/confusion"] = counts(classes, classes + 1)
-            layout[f"{predictor}/scores"] = counts(classes, classes, SCORE_BINS)
-        return layout
+        return outcomes_layout(self.manifest)
 
 
 class Deliver(WithModel):
@@ -252,6 +347,12 @@ class Order(Strict):
     terms: Terms
     request: Annotated[
         Survey
+        | MeasureSpeed
+        | Keep
+        | TrainSegmenter
+        | TrainVolumeCnn
+        | TrainEncoder
+        | TrainOnBags
         | TrainSliceCnn
         | CompareSliceCnns
         | Propagate
@@ -262,6 +363,8 @@ class Order(Strict):
         | SumGradients
         | ComparePenalties
         | CompareMixtures
+        | SelectPrototypes
+        | CountReviews
         | SumPrototypes
         | CountFusion
         | CountTest

@@ -1,8 +1,8 @@
 """What a study predicts, and the names of what patients bring."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, field_validator, model_validator
 
 from glioma_common.schema import Strict
 
@@ -20,7 +20,7 @@ Name = Annotated[
 class Task(Strict):
     name: Name
     """The sheet's column that holds the label."""
-    classes: tuple[Name, ...] = Field(min_length=2, max_length=16)
+    classes: tuple[Name, ...] = Field(min_length=1, max_length=16)
     """The labels. Of two, the first is the positive class."""
 
     @field_validator("classes")
@@ -30,6 +30,21 @@ class Task(Strict):
             raise ValueError("each class may be named only once")
         return classes
 
+    @model_validator(mode="after")
+    def _enough_classes(self) -> Self:
+        if self.segments != (len(self.classes) == 1):
+            raise ValueError("a task needs two classes or more, and the name `segment` is taken")
+        return self
+
+    @property
+    def segments(self) -> bool:
+        """Masks only. A patient with a mask then counts as labelled, with the one class."""
+        return self.name == "segment"
+
+    @property
+    def label_name(self) -> str:
+        return "a tumour mask" if self.segments else f"a label in a column `{self.name}`"
+
 
 TASKS = {
     task.name: task
@@ -37,5 +52,6 @@ TASKS = {
         Task(name="subtype", classes=("astrocytoma", "oligodendroglioma", "glioblastoma")),
         Task(name="idh", classes=("mutant", "wildtype")),
         Task(name="grade", classes=("LGG", "HGG")),
+        Task(name="segment", classes=("tumour",)),
     )
 }

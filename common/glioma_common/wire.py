@@ -20,7 +20,7 @@ class Refusal(IntEnum):
     BAD_REQUEST = 102
     DATA = 103
     BAD_REPLY = 104
-    FEATURE_WIDTH = 105
+    FEATURES = 105
     TASK = 106
 
 
@@ -31,7 +31,7 @@ REFUSALS: dict[int, str] = {
     Refusal.DATA: "could not read its data",
     Refusal.BAD_REPLY: "withheld a result that is not finite or out of range "
     "(a lower learning rate may help)",
-    Refusal.FEATURE_WIDTH: "has slide feature files of another width than the other sites",
+    Refusal.FEATURES: "has slide feature files of another width or encoder than the other sites",
     Refusal.TASK: "joined for another task, and needs a new invite",
 }
 

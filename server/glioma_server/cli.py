@@ -21,8 +21,11 @@ app = typer.Typer(
 )
 
 Study = Annotated[Path, typer.Argument(help="The study's folder.")]
-TaskName = Annotated[str | None, typer.Option(help="subtype (the default), idh or grade.")]
+TaskName = Annotated[str | None, typer.Option(help="subtype (the default), idh, grade or segment.")]
 Preset = Annotated[str | None, typer.Option(help="standard (the default), quick or paper.")]
+Earlier = Annotated[
+    Path | None, typer.Option("--from", metavar="MODEL", help="Start from this model's networks.")
+]
 
 
 @app.command()
@@ -34,8 +37,10 @@ def init(
     ] = None,
     task: TaskName = None,
     preset: Preset = None,
+    earlier: Earlier = None,
 ) -> None:
     """Make a study: its plan, its CA and its certificate."""
+    from glioma_common.model import load_model
     from glioma_common.presets import new_plan
     from glioma_server.study.address import Address
     from glioma_server.study.folder import StudyFolder, require_new
@@ -43,7 +48,11 @@ def init(
     require_new(study)
     plan = new_plan({"task": task, "preset": preset})
     folder = StudyFolder.create(
-        study, plan, Address.parse(address), Address.parse(bind) if bind else None
+        study,
+        plan,
+        Address.parse(address),
+        Address.parse(bind) if bind else None,
+        load_model(earlier) if earlier else None,
     )
     say(f"The plan is {folder.plan_file}.")
     say(f"Next: {command_line('glioma-server', 'invite', study, 'SITE...')}")
@@ -71,17 +80,35 @@ def invite(
 
 
 @app.command()
-def run(study: Study) -> None:
+def run(
+    study: Study,
+    until: Annotated[
+        str | None, typer.Option(metavar="STAGE", help="Stop after it. `survey` is a rehearsal.")
+    ] = None,
+) -> None:
     """Wait for the invited sites and run the study. Run it again to resume."""
     keep_flower_offline(study)
     from glioma_server.coordinator import run_study
     from glioma_server.report.results import results_of
     from glioma_server.report.summary import show_results
+    from glioma_server.stages.order import is_complete
     from glioma_server.study.folder import StudyFolder
 
     folder = StudyFolder.open(study)
-    show_results(results_of([run_study(folder)]))
-    say(f"The study is complete. Its model is {folder.model}.")
+    if not is_complete(state := run_study(folder, until=until)):
+        say(f"Stopped after {until}. To go on: {command_line('glioma-server', 'run', study)}")
+        return
+    show_results(results_of([state]))
+    say(f"The study is complete. Its model is {folder.model}.\nOpen {study / 'report.html'}.")
+
+
+@app.command()
+def status(study: Study) -> None:
+    """Show the stage, the round, each site's state and the time left."""
+    from glioma_server.report.standing import show_standing
+    from glioma_server.study.folder import StudyFolder
+
+    show_standing(StudyFolder.open(study))
 
 
 @app.command()
@@ -92,6 +119,7 @@ def simulate(
     task: TaskName = None,
     preset: Preset = None,
     plan: Annotated[Path | None, typer.Option(help="A plan file, in place of a preset.")] = None,
+    earlier: Earlier = None,
     only: Annotated[
         list[str] | None, typer.Option(metavar="PREDICTOR", help="Train only these. Repeatable.")
     ] = None,
@@ -122,6 +150,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Run a whole federation on this machine."""
+    from glioma_common.model import load_model
     from glioma_common.presets import new_plan
     from glioma_server.simulation.options import Options
     from glioma_server.study.folder import require_new
@@ -131,7 +160,17 @@ def simulate(
     _at_most_one({"--folds": folds, "--repeats": repeats})
     settings = new_plan({"task": task, "preset": preset, "only": only or None, "seed": seed}, plan)
     hidden = _parse_share(hide_labels or ("1/3" if ablate else "0"))
-    options = Options(data, sites, split_by, _parse_folds(folds), repeats, hidden, compare, ablate)
+    options = Options(
+        data,
+        sites,
+        split_by,
+        _parse_folds(folds),
+        repeats,
+        hidden,
+        compare,
+        ablate,
+        load_model(earlier) if earlier else None,
+    )
     out = out or Path("studies") / time.strftime("%Y-%m-%d-%H%M%S")
     require_new(out)
     keep_flower_offline(out)
@@ -139,7 +178,7 @@ def simulate(
     from glioma_server.simulation.simulate import simulate
 
     show_results(simulate(out, settings, options))
-    say(f"metrics.json and predictions.csv are in {out}.")
+    say(f"report.html, metrics.json and predictions.csv are in {out}.")
     if not (folds or repeats):
         patients = data or out / "synthetic-data"
         predict = ("glioma-client", "predict", out / "model", patients, "--out", "predictions")

@@ -1,6 +1,7 @@
 """Preprocessed arrays on disk, under a key of the files' contents and the settings."""
 
 import hashlib
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from glioma_common.arrays import Arrays, from_bytes, to_bytes
 from glioma_common.files import write_file
 from glioma_common.version import VERSION
+
+_LARGEST_READ_WHOLE, _END_BYTES = 2**24, 2**20
 
 
 def cached(
@@ -18,11 +21,29 @@ def cached(
         return make()
     key = hashlib.sha256(f"{VERSION}/{settings}".encode())
     for role, path in sorted(files.items()):
-        with path.open("rb") as file:
-            key.update(role.encode() + hashlib.file_digest(file, "sha256").digest())
+        key.update(role.encode() + _fingerprint(path))
     entry = folder / f"{key.hexdigest()}.safetensors"
     with suppress(FileNotFoundError, ValueError):
         return from_bytes(entry.read_bytes())
     arrays = make()
     write_file(entry, to_bytes(arrays), private=True)
     return arrays
+
+
+def digest_of(arrays: Arrays) -> str:
+    """Of a network's weights, as part of a key."""
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
+    return digest.hexdigest()
+
+
+def _fingerprint(path: Path) -> bytes:
+    """A slide is too large to read through, so its size, time and both ends stand for it."""
+    with path.open("rb") as file:
+        if (stat := os.fstat(file.fileno())).st_size <= _LARGEST_READ_WHOLE:
+            return hashlib.file_digest(file, "sha256").digest()
+        head = file.read(_END_BYTES)
+        file.seek(-_END_BYTES, os.SEEK_END)
+        stamp = f"{stat.st_size}/{stat.st_mtime_ns}".encode()
+        return hashlib.sha256(stamp + head + file.read()).digest()

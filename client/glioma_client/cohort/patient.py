@@ -1,55 +1,107 @@
-"""A patient's files, read and made ready. A bad file costs that modality, never the run."""
+"""A patient, whose files are read when first needed. A bad file costs only what it holds."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from glioma_client.cohort.folder import Case
-from glioma_client.mri.scan import Scan, prepare_scan
-from glioma_client.slides.features import feature_width
+from glioma_client.cohort.intake import NO_TUMOUR, Intake
+from glioma_client.mri.scan import Scan
+from glioma_client.slides.bag import Bag
+from glioma_client.slides.features import kind_of
+from glioma_client.slides.reader import open_slide
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
-from glioma_common.plan import SliceSettings
+from glioma_common.specs import FeatureFileSpec
 
 # A site adds to a sum only if at least this many of its patients stand behind what it adds.
 FEWEST_PATIENTS = 2
+_USUAL_AGE, _AGE_SPREAD = 50, 15
 
 
-@dataclass
 class Patient:
-    case: Case
-    scan: Scan | None = None
-    feature_width: int | None = None
-    """None without usable slide features."""
-    problems: list[str] = field(default_factory=list)
-    fold: int | None = None
-    """Set while cross-fitted models must answer with the fit that left this patient out."""
-
-    def descriptors(self) -> Array:
-        """In the order of DESCRIPTORS, with NaN for what is missing."""
-        assert self.scan
-        age = self.case.entry.age
-        return np.append(self.scan.descriptors, np.nan if age is None else age)
+    def __init__(self, case: Case, intake: Intake) -> None:
+        self.case, self.intake = case, intake
+        self.problems: list[str] = []
+        self.remarks: list[str] = []
+        self._held: dict[Path, Bag] = {}
 
     @property
     def label(self) -> int | None:
         return self.case.entry.label
 
+    @property
+    def age_score(self) -> float:
+        """As networks take it: near 0, and 0 if unknown."""
+        age = self.case.entry.age
+        return 0.0 if age is None else (age - _USUAL_AGE) / _AGE_SPREAD
 
-def prepare_patient(
-    case: Case, slices: SliceSettings | None, cache: Path | None = None, *, slides: bool = True
-) -> Patient:
-    """Without `slices`, the MRI is not read."""
-    patient = Patient(case)
-    if case.has_mri and slices:
+    @contextmanager
+    def noting(self, loss: str) -> Iterator[None]:
         try:
-            patient.scan = prepare_scan(case.volumes, slices, cache)
+            yield
         except (GliomaError, OSError) as error:
-            patient.problems.append(f"MRI not used: {error}")
-    if case.has_slide and slides:
-        try:
-            patient.feature_width = feature_width(case.feature_files)
-        except GliomaError as error:
-            patient.problems.append(f"Slides not used: {error}")
-    return patient
+            if (problem := f"{loss}: {error}") not in self.problems:
+                self.problems.append(problem)
+
+    @cached_property
+    def scan(self) -> Scan | None:
+        if self.case.has_mri:
+            with self.noting("MRI not used"):
+                if not (scan := self.intake.scan(self.case)):
+                    self.problems.append(NO_TUMOUR)
+                return scan
+        return None
+
+    @cached_property
+    def feature_kind(self) -> FeatureFileSpec | None:
+        if self.case.feature_files:
+            with self.noting("Slides not used"):
+                return kind_of(self.case.feature_files, self.case.settings.encoder)
+        return None
+
+    @cached_property
+    def opened_slides(self) -> list[Path]:
+        """Those whose header can be used."""
+        opened = []
+        for path in self.case.slide_files:
+            with self.noting("Slide not used"), open_slide(path, self.case.entry.mpp):
+                opened.append(path)
+        return opened
+
+    @cached_property
+    def slides(self) -> list[Path]:
+        """Those that give the model features."""
+        sources, usable = [], []
+        if self.case.has_slide:
+            with self.noting("Slides not used"):
+                sources = self.intake.slide_sources(self.case)
+        for path in sources:
+            with self.noting("Slide not used"):
+                bag = self.intake.bag(self.case, path)
+                usable.append(path)
+                if bag.corrupt:
+                    self.remarks.append(f"{path.name}: skipped {bag.corrupt} corrupt patches.")
+                if not self.intake.cache:
+                    self._held[path] = bag
+        return usable
+
+    def bags(self) -> list[Bag]:
+        """Read from the cache each time, so that memory does not grow with the cohort."""
+        return [self._held.get(path) or self.intake.bag(self.case, path) for path in self.slides]
+
+    def features(self) -> Array:
+        """[patch, feature], of all the slides."""
+        return np.concatenate([bag.features for bag in self.bags()])
+
+    def linear_inputs(self, predictor: str) -> Array | None:
+        """With age last, and NaN for what is missing. None without the predictor's modality."""
+        if predictor == "descriptors":
+            values = self.scan.descriptors if self.scan else None
+        else:
+            values = self.features().mean(0, dtype=np.float64) if self.slides else None
+        age = self.case.entry.age
+        return None if values is None else np.append(values, np.nan if age is None else age)

@@ -1,5 +1,8 @@
 """What the sheet says about each patient."""
 
+import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -14,12 +17,14 @@ _UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "unknown", "?"}
 _OLDEST = 120
 
 Choice = TypeVar("Choice", bound=str)
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class Entry:
     label: int | None = None
     age: float | None = None
+    mpp: float | None = None
     split: Split | None = None
     cells: dict[str, str] = field(default_factory=dict, compare=False)
     notes: tuple[str, ...] = ()
@@ -32,12 +37,12 @@ def find_sheet(data: Path) -> Path | None:
     return found[0] if found else None
 
 
-def read_sheet(path: Path, task: Task | None) -> dict[str, Entry]:
-    """Without a `task`, as in prediction, only ages are read, and a bad one is only noted."""
+def read_sheet(path: Path, task: Task, *, lenient: bool = False) -> dict[str, Entry]:
+    """If `lenient`, as in prediction, a cell that is not understood is only noted."""
     entries: dict[str, Entry] = {}
     for row in read_table(path, key="id"):
         try:
-            patient, entry = _patient_id(row), _entry(row, task)
+            patient, entry = _patient_id(row), _entry(row, task, lenient)
             first = entries.setdefault(patient, entry)
             if (first, first.cells.get("site")) != (entry, entry.cells.get("site")):
                 raise ValueError(f"{patient} has an earlier row that says otherwise. Keep one.")
@@ -60,18 +65,26 @@ def _patient_id(row: Row) -> str:
     return patient
 
 
-def _entry(row: Row, task: Task | None) -> Entry:
-    if task is None:
+def _entry(row: Row, task: Task, lenient: bool) -> Entry:
+    notes = []
+
+    def read(what: str, parse: Callable[[], Value | None]) -> Value | None:
         try:
-            return Entry(age=_age(row.cells.get("age", "")))
+            return parse()
         except ValueError as error:
-            return Entry(notes=(f"Age not used: {error}",))
-    label = _one_of(task.classes, row, task.name)
+            if not lenient:
+                raise
+            notes.append(f"{what} not used: {error}")
+            return None
+
+    label = None if task.segments else read("Label", lambda: _one_of(task.classes, row, task.name))
     return Entry(
         label=None if label is None else task.classes.index(label),
-        age=_age(row.cells.get("age", "")),
-        split=_one_of(SPLITS, row, "split"),
+        age=read("Age", lambda: _age(row.cells.get("age", ""))),
+        mpp=read("Resolution", lambda: _mpp(row.cells.get("mpp", ""))),
+        split=None if lenient else _one_of(SPLITS, row, "split"),
         cells=row.cells,
+        notes=tuple(notes),
     )
 
 
@@ -95,3 +108,12 @@ def _age(cell: str) -> float | None:
     except ValueError:
         pass
     raise ValueError(f"age is {cell!r}. Write years from 0 to {_OLDEST}, or leave it blank.")
+
+
+def _mpp(cell: str) -> float | None:
+    if cell.casefold() in _UNKNOWN | {"-", "none"}:
+        return None
+    with suppress(ValueError):
+        if 0 < (mpp := float(cell.replace(",", "."))) < math.inf:
+            return mpp
+    raise ValueError(f"mpp is {cell!r}. Write micrometres per pixel, such as 0.5, or nothing.")

@@ -1,4 +1,4 @@
-"""A site's patients as the rows of the descriptor model, dealt into cross-fitting folds."""
+"""A site's patients as the rows of a linear model, dealt into cross-fitting folds."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glioma_client.cohort.patient import FEWEST_PATIENTS, Patient
+from glioma_client.cohort.patient import FEWEST_PATIENTS
 from glioma_client.cohort.splits import shuffled
 from glioma_common.arrays import Array
-from glioma_common.descriptors import DESCRIPTORS
 
 # Two values can be worked out from their sum and their sum of squares.
 _FEWEST_FOR_MOMENTS = 3
@@ -23,18 +22,21 @@ class Rows:
     folds: Array
 
     @classmethod
-    def of(cls, patients: Sequence[tuple[int, Patient]], folds: int, seed: int) -> "Rows":
-        """Gradients give away the sum of each class in each fold, so no value may be alone there.
+    def of(
+        cls, patients: Sequence[tuple[str, int, Array]], width: int, folds: int, seed: int
+    ) -> "Rows":
+        """From each patient's id, label and values.
 
+        Gradients give away the sum of each class in each fold, so no value may be alone there.
         A class's only patient is left out, and a value that is alone in its class is blanked.
         """
-        sizes = Counter(label for label, _ in patients)
+        sizes = Counter(label for _, label, _ in patients)
         kept = sorted(
-            ((label, patient) for label, patient in patients if sizes[label] >= FEWEST_PATIENTS),
-            key=lambda pair: (pair[0], shuffled(pair[1].case.id, seed)),
+            (row for row in patients if sizes[row[1]] >= FEWEST_PATIENTS),
+            key=lambda row: (row[1], shuffled(row[0], seed)),
         )
-        labels = np.array([label for label, _ in kept], np.int64)
-        values = np.array([p.descriptors() for _, p in kept]).reshape(-1, len(DESCRIPTORS))
+        labels = np.array([label for _, label, _ in kept], np.int64)
+        values = np.array([own for _, _, own in kept], np.float64).reshape(-1, width)
         dealt, turn = np.zeros(len(kept), np.int64), seed
         for label in np.unique(labels):
             members = np.flatnonzero(labels == label)
@@ -42,7 +44,7 @@ class Rows:
             for group in _groups(values, members, folds):
                 dealt[group] = (turn := turn + 1) % folds
         values[:, np.isfinite(values).sum(0) < _FEWEST_FOR_MOMENTS] = np.nan
-        return cls([patient.case.id for _, patient in kept], values, labels, dealt)
+        return cls([patient for patient, _, _ in kept], values, labels, dealt)
 
 
 def _lone(values: Array) -> Array:

@@ -37,7 +37,7 @@ def build_graph(
     joined. A zero vector resembles nothing, so it is joined only within its patient.
     """
     _check(features, patients, families)
-    vectors = _unit_length(features)
+    vectors = unit_length(features)
     groups = patients if families is None else families[patients]
     between = _edges_between_groups(vectors, groups, neighbours)
     sources, targets, squared_distances = (
@@ -67,7 +67,7 @@ def _check(
         raise ValueError("Every patient needs a family.")
 
 
-def _unit_length(features: NDArray[np.floating]) -> NDArray[np.float32]:
+def unit_length(features: NDArray[np.floating]) -> NDArray[np.float32]:
     # Summed in float64, where the squares of float32 values neither overflow nor vanish.
     lengths = np.sqrt(np.einsum("ij,ij->i", features, features, dtype=np.float64))
     vectors = np.empty(features.shape, np.float32)

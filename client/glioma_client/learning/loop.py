@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -51,6 +51,14 @@ def train(
             optimiser.step()
             losses.append(loss.detach())
     return float(torch.stack(losses).mean())
+
+
+def weighted_entropy(
+    logits: Tensor, labels: Tensor, class_weights: Sequence[float], shares: Tensor | float = 1
+) -> Tensor:
+    """Not divided by the batch's weights, so that a site's mix of classes does not rescale it."""
+    weights = torch.tensor(class_weights, device=logits.device)[labels] * shares
+    return (nn.functional.cross_entropy(logits, labels, reduction="none") * weights).mean()
 
 
 def learning_rate(training: Training, round_index: int) -> float:

@@ -5,16 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from glioma_client.learning.graph import unit_length
 from glioma_common.answers import Answer, most_voted
 from glioma_common.arrays import Array
 
 # Similarities in memory at once. One class can have 40,000 patches, and so 1.6e9 pairs.
 _BLOCK_VALUES = 2**24
-
-
-def unit_length(vectors: Array) -> Array:
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return np.asarray(vectors / np.maximum(lengths, 1e-12))
+_NEIGHBOURS, _ABOVE_CHANCE = 10, 0.25
 
 
 def select_prototypes(
@@ -48,8 +45,8 @@ def without_majority(patches: Array, patients: Array, chosen: list[int]) -> list
     return [patch for patch in chosen if patients[patch] == leader][: len(others)] + others
 
 
-def _blocks(count: int) -> Iterator[slice]:
-    rows = max(1, _BLOCK_VALUES // count)
+def _blocks(count: int, columns: int | None = None) -> Iterator[slice]:
+    rows = max(1, _BLOCK_VALUES // (columns or count))
     return (slice(start, min(start + rows, count)) for start in range(0, count, rows))
 
 
@@ -72,11 +69,35 @@ def _diversities(patches: Array, order: Array) -> Iterator[tuple[int, float]]:
         yield from zip(order[block].tolist(), (1 - nearest).tolist(), strict=True)
 
 
-def vote(features: Array, means: Array, counts: Sequence[int], pseudo_votes: float) -> Answer:
-    """Each patch votes for the class whose prototypes have the highest mean cosine to it.
-
-    That mean is the dot product with `means`, the mean of the class's unit vectors.
+def common_to_all(patches: Array, patients: Array, labels: Array, chosen: list[int]) -> Array:
+    """Ours: are a chosen patch's nearest patches, in other patients, hardly more of its own class
+    than chance would have it? Each class is weighted by one over its size.
     """
-    cosines = np.where(np.asarray(counts) > 0, unit_length(features) @ means.T, -np.inf)
-    votes = np.bincount(cosines.argmax(1), minlength=len(means)) + pseudo_votes
-    return Answer(votes / votes.sum(), most_voted(votes, tie_break=cosines.mean(0)))
+    sizes = np.bincount(labels)
+    chance = 1 / np.count_nonzero(sizes)
+    shares = []
+    for block in _blocks(len(chosen), len(patches)):
+        for patch, similarity in zip(
+            chosen[block], patches[chosen[block]] @ patches.T, strict=True
+        ):
+            others = np.flatnonzero(patients != patients[patch])
+            count = min(_NEIGHBOURS, len(others))
+            nearest = labels[others[np.argpartition(-similarity[others], count - 1)[:count]]]
+            shares.append(np.average(nearest == labels[patch], weights=1 / sizes[nearest]))
+    return np.array(shares) < chance + _ABOVE_CHANCE * (1 - chance)
+
+
+def cosines(features: Array, means: Array, counts: Sequence[int]) -> Array:
+    """[patch, class, and last irrelevant]: the mean cosine to the prototypes of each.
+
+    That is the dot product with `means`, the mean of their unit vectors.
+    """
+    return np.where(np.asarray(counts) > 0, unit_length(features) @ means.T, -np.inf)
+
+
+def vote(cosines: Array, pseudo_votes: float) -> Answer:
+    """Each patch votes for its nearest class. Irrelevant ones do not, unless there is no other."""
+    relevant = cosines.argmax(1) < cosines.shape[1] - 1
+    voters = cosines[relevant if relevant.any() else slice(None), :-1]
+    votes = np.bincount(voters.argmax(1), minlength=voters.shape[1]) + pseudo_votes
+    return Answer(votes / votes.sum(), most_voted(votes, tie_break=voters.mean(0)))

@@ -10,9 +10,9 @@ from glioma_client.learning.augmentation import mirror
 from glioma_client.learning.slice_set import SliceSet, network_input
 from glioma_client.mri.scan import Scan
 from glioma_common.channels import IMAGES, MASK
-from glioma_common.model import GanSpec
 from glioma_common.networks.gan import Critic
 from glioma_common.plan import GanSettings
+from glioma_common.specs import GanSpec
 from glioma_common.tasks import SEQUENCES
 
 _MOST_PIXELS_FITTED = 200_000

@@ -27,6 +27,11 @@ class Head:
     def coarse(self, volume: Array) -> Array:
         return _thinned(volume, self.step)
 
+    def fine(self, shape: tuple[int, ...]) -> Array:
+        """`inside`, on the scan's own grid."""
+        axes = [np.arange(size) // step for size, step in zip(shape, self.step, strict=True)]
+        return np.asarray(self.inside[np.ix_(*axes)])
+
     def outline(self, tumour: Array) -> tuple[Array, Array]:
         """The head's in-plane centre and radii at the tumour's height, in voxels of the scan."""
         levels = np.unique(np.flatnonzero(tumour.any((0, 1))) // self.step[2])
@@ -60,6 +65,11 @@ def normalised(volumes: Volumes, head: Head) -> Volumes:
             (high - low) / _IQR_PER_SD or float(values.std()) or 1
         )
     return replace(volumes, sequences=sequences)
+
+
+def tamed(scores: Array) -> Array:
+    """Fat and air lie far from the brain's range. This draws them in, and leaves that range."""
+    return np.asarray(2 * np.arcsinh(scores / 2))
 
 
 def depth_mm(region: Array, spacing_mm: Array) -> Array:

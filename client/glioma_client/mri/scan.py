@@ -1,21 +1,20 @@
-"""All that the MRI predictors need of one patient, made once and cached."""
+"""All that the MRI predictors need of one patient."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
-from glioma_client.cohort.cache import cached
-from glioma_client.cohort.folder import MASK
 from glioma_client.mri.descriptors import describe
 from glioma_client.mri.head import find_head, normalised
 from glioma_client.mri.slices import cut_slices
-from glioma_client.mri.volumes import read_volumes
+from glioma_client.mri.volumes import Volumes
 from glioma_common.arrays import Array, Arrays
-from glioma_common.errors import GliomaError
 from glioma_common.plan import SliceSettings
+from glioma_common.regions import REGIONS, Region, regions_of
 from glioma_common.tasks import SEQUENCES, MriSequence
+
+SHAPE_VOXELS, SHAPE_VOXEL_MM = 24, 5.0
 
 
 @dataclass(frozen=True)
@@ -23,38 +22,55 @@ class Scan:
     slices: Array
     sequences: tuple[MriSequence, ...]
     descriptors: Array
-    pixel_mm: float
+    shape: Array
+    """[region, x, y, z]: the mask in a cube about the tumour's centre."""
+    regions: tuple[Region, ...]
+    """Those that the mask tells apart."""
+    sizes_mm: Array
+    """A pixel's side, a slice's thickness, and the height that the slices cover."""
+
+    @classmethod
+    def of(cls, arrays: Arrays) -> "Scan":
+        regions = tuple(name for name, known in zip(REGIONS, arrays["known"], strict=True) if known)
+        return cls(
+            arrays["slices"],
+            sequences_in(arrays["present"]),
+            arrays["descriptors"],
+            arrays["shape"],
+            regions,
+            arrays["sizes_mm"],
+        )
 
 
 def sequences_in(present: Array) -> tuple[MriSequence, ...]:
     return tuple(name for name, held in zip(SEQUENCES, present, strict=True) if held)
 
 
-def prepare_scan(
-    candidates: Mapping[str, Sequence[Path]], settings: SliceSettings, cache: Path | None
-) -> Scan:
-    for role, paths in candidates.items():
-        if len(paths) > 1:
-            raise GliomaError(f"both {paths[0].name} and {paths[1].name} are a {role}. Keep one.")
-    if MASK not in candidates:
-        raise GliomaError("it has no tumour mask. Add one, named ID_seg.nii.gz.")
-    files = {role: paths[0] for role, paths in candidates.items()}
-    arrays = cached(cache, files, settings.model_dump_json(), lambda: _prepare(files, settings))
-    return Scan(
-        arrays["slices"],
-        sequences_in(arrays["present"]),
-        arrays["descriptors"],
-        float(arrays["pixel_mm"]),
-    )
-
-
-def _prepare(files: Mapping[str, Path], settings: SliceSettings) -> Arrays:
-    volumes = read_volumes(files)
+def scan_arrays(volumes: Volumes, settings: SliceSettings) -> Arrays:
+    """A `Scan` in the form in which it is cached."""
     head = find_head(volumes)
     volumes = normalised(volumes, head)
+    *pixel, thickness = volumes.spacing_mm
     return {
         "slices": cut_slices(volumes, head, settings),
         "descriptors": describe(volumes, head),
-        "present": np.array([name in volumes.sequences for name in SEQUENCES]),
-        "pixel_mm": np.array(volumes.spacing_mm[:2].min()),
+        "shape": _shape(volumes),
+        "present": np.isin(SEQUENCES, list(volumes.sequences)),
+        "known": np.isin(REGIONS, volumes.regions),
+        "sizes_mm": np.array([min(pixel), thickness, thickness * volumes.labels.shape[2]]),
     }
+
+
+def _shape(volumes: Volumes) -> Array:
+    (box,) = ndimage.find_objects(volumes.tumour.view(np.uint8))
+    regions = regions_of(volumes.labels[box]).astype(np.float32)
+    # Sampled twice as finely and then averaged, so that a thin rim is not lost.
+    step, side = SHAPE_VOXEL_MM / 2 / volumes.spacing_mm, 2 * SHAPE_VOXELS
+    start = ndimage.center_of_mass(regions[0]) - step * (side - 1) / 2
+    fine = [
+        ndimage.affine_transform(
+            region, np.diag(step), start, (side,) * 3, order=0, mode="grid-constant"
+        )
+        for region in regions
+    ]
+    return np.asarray(np.reshape(fine, (-1, *(SHAPE_VOXELS, 2) * 3)).mean((2, 4, 6)), np.float16)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from glioma_client.mri.head import Head
+from glioma_client.mri.head import Head, tamed
 from glioma_client.mri.volumes import Volumes
 from glioma_common.arrays import Array
 from glioma_common.channels import CHANNELS, IMAGES, MASK, PLACE
@@ -25,8 +25,7 @@ def cut_slices(volumes: Volumes, head: Head, settings: SliceSettings) -> Array:
         for row, level in enumerate(levels):
             plane = volume[:, :, level].astype(np.float32)
             slices[row, channel] = ndimage.map_coordinates(plane, grid, order=1, mode="nearest")
-    # Fat and air lie far from the brain's range. This tames them, and leaves that range as it is.
-    slices[:, IMAGES] = 2 * np.arcsinh(slices[:, IMAGES] / 2)
+    slices[:, IMAGES] = tamed(slices[:, IMAGES])
     centre, radii = head.outline(volumes.tumour)
     across, forward = 2 * (grid - centre[:, None, None]) / radii[:, None, None]
     slices[:, PLACE] = np.abs(across) - 1, forward

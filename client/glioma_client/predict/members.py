@@ -1,21 +1,26 @@
-"""Each trained predictor, as a function from a patient to an answer."""
+"""Each trained predictor, as a function from a patient to an answer.
+
+Networks are imported late, so that a model without any predicts without loading torch.
+"""
 
 from collections.abc import Callable
+from functools import partial
 
 from glioma_client.cohort.patient import Patient
-from glioma_client.learning.prototypes import vote
-from glioma_client.slides.features import read_features
+from glioma_client.learning.prototypes import cosines, vote
 from glioma_common import logistic
 from glioma_common.answers import Answer
-from glioma_common.arrays import under
+from glioma_common.arrays import Array, under
 from glioma_common.errors import GliomaError
 from glioma_common.model import Model
 
-Member = Callable[[Patient], Answer | None]
+Member = Callable[[Patient], Answer]
+"""Is asked only about a patient who has its modality."""
+Fold = Callable[[str, Patient], int | None]
+"""The cross-fitting fold that a linear predictor put a patient in, if it learned from them."""
 
 
-def _slice_cnn(model: Model) -> Member:
-    # Late, so that a model without networks predicts without loading torch.
+def _slice_cnn(model: Model, fold_of: Fold) -> Member:
     from glioma_client.learning.slice_cnn import examine, usable
     from glioma_common.networks.table import build_network
 
@@ -23,9 +28,8 @@ def _slice_cnn(model: Model) -> Member:
     assert spec
     network = build_network(spec, under("slice_cnn", model.arrays)).eval()
 
-    def answer(patient: Patient) -> Answer | None:
-        if not patient.scan:
-            return None
+    def answer(patient: Patient) -> Answer:
+        assert patient.scan
         if not usable(patient.scan, spec):
             raise GliomaError(
                 f"The slice CNN needs one of {', '.join(spec.sequences)}, "
@@ -36,40 +40,73 @@ def _slice_cnn(model: Model) -> Member:
     return answer
 
 
-def _descriptors(model: Model) -> Member:
-    arrays = under("descriptors", model.arrays)
+def _volume_cnn(model: Model, fold_of: Fold) -> Member:
+    from glioma_client.learning.volume_cnn import examine_volume, has_regions
+    from glioma_common.networks.table import build_network
 
-    def answer(patient: Patient) -> Answer | None:
-        if not patient.scan:
-            return None
-        inputs = logistic.standardise(patient.descriptors(), arrays["mean"], arrays["scale"])
-        fit = arrays["coefficients"] if patient.fold is None else arrays["by_fold"][patient.fold]
+    spec = model.manifest.volume_cnn
+    assert spec
+    network = build_network(spec, under("volume_cnn", model.arrays)).eval()
+
+    def answer(patient: Patient) -> Answer:
+        if not has_regions(patient, spec):
+            raise GliomaError("The volume CNN needs a mask that tells the tumour's regions apart.")
+        return examine_volume(network, patient, spec)
+
+    return answer
+
+
+def _linear(name: str, model: Model, fold_of: Fold) -> Member:
+    arrays = under(name, model.arrays)
+
+    def answer(patient: Patient) -> Answer:
+        values, fold = patient.linear_inputs(name), fold_of(name, patient)
+        assert values is not None
+        inputs = logistic.standardise(values, arrays["mean"], arrays["scale"])
+        fit = arrays["coefficients"] if fold is None else arrays["by_fold"][fold]
         return Answer.most_probable(logistic.probabilities(inputs, fit))
 
     return answer
 
 
-def _prototypes(model: Model) -> Member:
-    spec = model.manifest.prototypes
+def _attention(model: Model, fold_of: Fold) -> Member:
+    from glioma_client.learning.bags import examine_bag
+    from glioma_common.networks.table import build_network
+
+    assert model.manifest.attention
+    network = build_network(model.manifest.attention, under("attention", model.arrays))
+    return partial(examine_bag, network.eval())
+
+
+def prototype_space(model: Model) -> Callable[[Array], Array]:
+    """From patch features to the vectors among which prototypes are chosen and matched."""
+    if not (spec := model.manifest.projection):
+        return lambda features: features
+    from glioma_client.learning.bags import embedded
+    from glioma_common.networks.table import build_network
+
+    return partial(embedded, build_network(spec, under("projection", model.arrays)).eval())
+
+
+def prototype_cosines(model: Model) -> Callable[[Array], Array]:
+    spec, vectors = model.manifest.prototypes, prototype_space(model)
     assert spec
-    means = model.arrays["prototypes/means"]
-
-    def answer(patient: Patient) -> Answer | None:
-        if not patient.feature_width:
-            return None
-        if patient.feature_width != spec.width:
-            raise GliomaError(
-                f"Slides not used: they have {patient.feature_width} features per patch, but the "
-                f"model has {spec.width}. Extract them with the study's encoder."
-            )
-        features = read_features(patient.case.feature_files, spec.settings.patches_per_slide)
-        return vote(features, means, spec.counts, spec.settings.pseudo_votes)
-
-    return answer
+    return lambda features: cosines(
+        vectors(features), model.arrays["prototypes/means"], spec.counts
+    )
 
 
-MEMBERS: dict[str, Callable[[Model], Member]] = {
+def _prototypes(model: Model, fold_of: Fold) -> Member:
+    spec, match = model.manifest.prototypes, prototype_cosines(model)
+    assert spec
+    return lambda patient: vote(match(patient.features()), spec.settings.pseudo_votes)
+
+
+MEMBERS: dict[str, Callable[[Model, Fold], Member]] = {
     "slice_cnn": _slice_cnn,
-    "descriptors": _descriptors,
+    "volume_cnn": _volume_cnn,
+    "descriptors": partial(_linear, "descriptors"),
     "prototypes": _prototypes,
+    "attention": _attention,
+    "slide_linear": partial(_linear, "slide_linear"),
 }

@@ -2,18 +2,20 @@
 
 import csv
 import io
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from glioma_client.predict.predictor import Verdict
 from glioma_common.files import write_file
 from glioma_common.model import Manifest
+from glioma_common.regions import REGIONS
 
 Row = dict[str, str]
 
 
 def prediction_row(patient: str, verdict: Verdict, manifest: Manifest) -> Row:
-    classes = manifest.task.classes
+    classes = () if manifest.task.segments else manifest.task.classes
 
     def probabilities(predictor: str, prefix: str) -> Row:
         answer = verdict.answers.get(predictor)
@@ -22,17 +24,27 @@ def prediction_row(patient: str, verdict: Verdict, manifest: Manifest) -> Row:
             for index, name in enumerate(classes)
         }
 
-    final = verdict.answers["fused"]
+    final = verdict.answers.get("fused")
     synthetic = ["Model trained on synthetic data."] if manifest.synthetic else []
+    predicted = classes[final.label] if final else ""
+    if manifest.task.segments and verdict.tumour_ml:
+        (predicted,) = manifest.task.classes
     row = {
         "id": patient,
-        "predicted": classes[final.label] if final else "",
+        "predicted": predicted,
         **probabilities("fused", ""),
         "decided_by": verdict.decided_by,
         "note": " ".join(verdict.notes + synthetic),
     }
     for predictor in manifest.predictors():
         row |= probabilities(predictor, f"{predictor}_")
+    if manifest.members("mri"):
+        row["mask"] = verdict.mask or ""
+    if manifest.segmenter:
+        scores = [math.nan] * len(REGIONS) if verdict.dice is None else verdict.dice
+        row["tumour_ml"] = "" if verdict.tumour_ml is None else f"{verdict.tumour_ml:.1f}"
+        for region, score in zip(REGIONS, scores, strict=True):
+            row[f"dice_{region}"] = "" if math.isnan(score) else f"{score:.4f}"
     return row
 
 

@@ -41,8 +41,8 @@ class SiteApp(ClientApp):
 
     def _answer(self, content: RecordDict) -> Arrays:
         order, arrays = self._open(content)
-        # A survey begins a study, so it reads the cohort afresh.
-        if not self._site or self._site.terms != order.terms or isinstance(order.request, Survey):
+        # The first survey begins a study, so it reads the cohort afresh.
+        if not self._site or self._site.terms != order.terms or order.request == Survey():
             self._site = Site(self._home, self._membership, order.terms)
         reply = HANDLERS[type(order.request)](self._site, order.request, arrays)
         if fault := fault_in(reply, order.request.reply_layout(self._site.classes, arrays)):

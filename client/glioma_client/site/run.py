@@ -7,7 +7,8 @@ from glioma_common.files import only_run_in
 from glioma_common.terminal import command_line, say
 
 
-def run_site(home: Home, membership: Membership) -> None:
+def run_site(home: Home, membership: Membership, *, stay: bool = False) -> None:
+    """With `stay`, go on answering, so that the coordinator can take up later reviews."""
     model, data = home.model(membership).absolute(), membership.data
     with only_run_in(home.folder):
         app = SiteApp(home, membership)
@@ -15,8 +16,8 @@ def run_site(home: Home, membership: Membership) -> None:
             app,
             membership.coordinator,
             home.key(),
-            finished=lambda: app.complete or bool(app.failure),
-            insist=not (model / "manifest.json").exists(),
+            finished=lambda: (app.complete and not stay) or bool(app.failure),
+            insist=stay or not (model / "manifest.json").exists(),
         )
     if app.failure:
         raise app.failure

@@ -1,22 +1,25 @@
 """What a running site knows between requests."""
 
-import statistics
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from glioma_client.cohort.folder import read_cohort
-from glioma_client.cohort.patient import Patient, prepare_patient
+from glioma_client.cohort.folder import Case, read_cohort
+from glioma_client.cohort.intake import Intake
+from glioma_client.cohort.patient import Patient
 from glioma_client.cohort.splits import keep_splits, remember_splits
 from glioma_client.mri.scan import Scan
 from glioma_client.site.home import Home, Membership
+from glioma_client.site.kept import load_kept, save_kept
+from glioma_common.arrays import Arrays
 from glioma_common.errors import GliomaError
+from glioma_common.model import Manifest, Model
 from glioma_common.requests import Terms
 from glioma_common.tasks import SPLITS, Split
-from glioma_common.terminal import progress, say
+from glioma_common.terminal import say
 from glioma_common.wire import Refusal
 
-Kept = TypeVar("Kept")
+Held = TypeVar("Held")
 
 
 class RefusedError(GliomaError):
@@ -33,48 +36,58 @@ class Site:
         self.folder = home.study(membership)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.classes = len(terms.task.classes)
-        self._kept: tuple[Hashable, Any] | None = None
+        self._held: tuple[Hashable, Any] | None = None
+        self._splits_remembered = False
+        self._equip(load_kept(self.folder))
+
+    def keep(self, model: Model | None) -> None:
+        save_kept(self.folder, model)
+        self._equip(model)
+
+    def model(self, manifest: Manifest, arrays: Arrays) -> Model:
+        """A request's model, completed by the parts that are kept here."""
+        return Model(manifest, (self.kept.arrays if self.kept else {}) | arrays)
 
     def patients(self, split: Split) -> list[Patient]:
+        if split not in self._patients:
+            self._patients[split] = [Patient(case, self.intake) for case in self._cases[split]]
         return self._patients[split]
 
     def labelled(self, split: Split) -> list[tuple[int, Patient]]:
         return [(p.label, p) for p in self.patients(split) if p.label is not None]
 
-    def keep(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+    def hold(self, key: Hashable, make: Callable[[], Held]) -> Held:
         """`make()`, held in memory from round to round until another key is asked for."""
-        if self._kept is None or self._kept[0] != key:
-            self._kept = None
-            self._kept = key, make()
-        return cast(Kept, self._kept[1])
+        if self._held is None or self._held[0] != key:
+            self._held = None
+            self._held = key, make()
+        return cast(Held, self._held[1])
 
-    @cached_property
     def training_scans(self) -> list[tuple[Patient, Scan]]:
         """With or without a label. From here on, none of these patients can be tested on."""
         scans = [(patient, patient.scan) for patient in self.patients("train") if patient.scan]
-        remember_splits(self.home.splits, {patient.case.id: "train" for patient, _ in scans})
+        if not self._splits_remembered:
+            remember_splits(self.home.splits, {patient.case.id: "train" for patient, _ in scans})
+            self._splits_remembered = True
         return scans
 
-    def feature_width(self) -> int | None:
-        """That of most training patients."""
-        widths = [p.feature_width for p in self.patients("train") if p.feature_width]
-        return statistics.mode(widths) if widths else None
+    def _equip(self, kept: Model | None) -> None:
+        self.kept = kept
+        self.intake = Intake(self.terms.slices, self.terms.patches, kept, self.home.cache)
+        self._patients: dict[Split, list[Patient]] = {}
+        self._held, self._splits_remembered = None, False
 
     @cached_property
-    def _patients(self) -> dict[Split, list[Patient]]:
-        listed = read_cohort(self.membership.data, self.terms.task)
+    def _cases(self) -> dict[Split, list[Case]]:
+        task = self.terms.task
+        listed = read_cohort(self.membership.data, task)
         cases = [case for case in listed if case.has_files]
         if len(cases) < len(listed):
             first = next(case.id for case in listed if not case.has_files)
             say(f"{len(listed) - len(cases)} patients have a row but no files, such as {first}")
         if all(case.entry.label is None for case in cases):
-            say(f"No patient here has a label in a column `{self.terms.task.name}`")
+            say(f"No patient here has {task.label_name}")
         splits = keep_splits(self.home.splits, cases, self.terms.split, self.terms.seed)
-        patients: dict[Split, list[Patient]] = {split: [] for split in SPLITS}
-        for case in progress(cases, "Reading patients"):
-            patient = prepare_patient(case, self.terms.slices, self.home.cache)
-            patients[splits[case.id]].append(patient)
-            for problem in patient.problems:
-                say(f"{case.id}: {problem}")
-        say("Patients: " + ", ".join(f"{len(patients[split])} {split}" for split in SPLITS))
-        return patients
+        by_split = {split: [c for c in cases if splits[c.id] == split] for split in SPLITS}
+        say("Patients: " + ", ".join(f"{len(by_split[split])} {split}" for split in SPLITS))
+        return by_split

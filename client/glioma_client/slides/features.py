@@ -1,5 +1,7 @@
 """Feature files as CLAM and TRIDENT write them: HDF5 with `features`, one row per patch."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,36 +9,68 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from glioma_client.slides.bag import Bag
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
-from glioma_common.model import MOST_FEATURES
+from glioma_common.specs import ENCODER_TAGS, MOST_FEATURES, FeatureFileSpec
 
 _ROWS_AT_ONCE = 4096
+_USUAL_SIDE_PX = 256
 
 
-def feature_width(files: Sequence[Path]) -> int:
+def encoder_tag(name: object) -> int:
+    """A name's hash, whatever its case and punctuation. The name could be a path, so it stays."""
+    text = name.decode(errors="replace") if isinstance(name, bytes) else str(name or "")
+    if not (letters := re.sub(r"[\W_]", "", text.casefold())):
+        return 0
+    return 1 + int.from_bytes(hashlib.sha256(letters.encode()).digest()) % (ENCODER_TAGS - 1)
+
+
+def kind_of(files: Sequence[Path], site_encoder: str | None) -> FeatureFileSpec:
     """Check every value in a patient's files, so that no later stage trips over one."""
-    widths = {}
+    kinds = {}
     for path in files:
         with _features(path) as features:
-            widths[features.shape[1]] = path.name
+            declared = features.attrs.get("encoder") or features.file.attrs.get("encoder")
+            tag = encoder_tag(declared or site_encoder)
+            kinds[path.name] = FeatureFileSpec(width=features.shape[1], encoder_tag=tag)
             for start in range(0, len(features), _ROWS_AT_ONCE):
                 if not np.isfinite(features[start : start + _ROWS_AT_ONCE]).all():
                     raise GliomaError(f"{path.name} holds NaN or infinity. Extract it again.")
-    if len(widths) > 1:
-        found = " and ".join(f"{name} has {width}" for width, name in widths.items())
-        raise GliomaError(f"{found} features. Extract all slides with one encoder.")
-    return int(next(iter(widths)))
+    first = max(kinds, key=lambda name: kinds[name].encoder_tag)
+    for name, kind in kinds.items():
+        if fault := difference(kind, kinds[first], first):
+            raise GliomaError(f"{name} has {fault}. Extract all slides with one encoder.")
+    return kinds[first]
 
 
-def read_features(files: Sequence[Path], patches_per_slide: int) -> Array:
-    """The patches of all of a patient's slides, [patch, feature]."""
-    slides = []
-    for path in files:
-        with _features(path) as features:
-            rows = np.linspace(0, len(features) - 1, patches_per_slide).round().astype(int)
-            slides.append(features[rows] if len(features) > patches_per_slide else features[()])
-    return np.concatenate(slides).astype(np.float32)
+def difference(kind: FeatureFileSpec, wanted: FeatureFileSpec, other: str) -> str | None:
+    """Files that declare no encoder cannot be told from any other of their width."""
+    if kind.width != wanted.width:
+        return f"{kind.width} features per patch, but {other} has {wanted.width}"
+    if kind.encoder_tag and wanted.encoder_tag and kind.encoder_tag != wanted.encoder_tag:
+        return f"features of another encoder than {other}"
+    return None
+
+
+def read_feature_file(path: Path, most: int) -> Bag:
+    with _features(path) as features:
+        rows = np.linspace(0, len(features) - 1, most).round().astype(int)
+        kept = rows if len(features) > most else slice(None)
+        values = features[kept].astype(np.float32)
+        coords = features.file.get("coords")
+        if not isinstance(coords, h5py.Dataset) or coords.shape != (len(features), 2):
+            return Bag(path, values, None, 0)
+        places = coords[()].astype(np.int64)
+        return Bag(path, values, places[kept], _side_px(coords, places))
+
+
+def _side_px(coords: h5py.Dataset, places: Array) -> int:
+    """TRIDENT states it. CLAM's feature files do not, but their patches lie side by side."""
+    if stated := coords.attrs.get("patch_size_level0"):
+        return int(stated)
+    steps = np.abs(np.diff(places, axis=0)).max(1, initial=0)
+    return int(np.median(steps)) if len(steps) else _USUAL_SIDE_PX
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from glioma_common.model import GanSpec
+from glioma_common.specs import GanSpec
 
 
 def _convolution(before: int, after: int, stride: int = 1) -> nn.Sequential:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from glioma_common.channels import CHANNELS, IMAGES, MASK, PLACE
-from glioma_common.model import SliceCnnSpec
+from glioma_common.specs import SliceCnnSpec
 from glioma_common.tasks import SEQUENCES
 
 _POOLED_CHANNELS = 16

@@ -30,9 +30,8 @@ _STAGES = PREDICTORS | {
     "gan": "Scan generator (GAN)",
     "synthesis": "Generating scans",
     "refinement": "Second 2D network",
-    "encoder": "Patch encoder",
     "slide_encoder": "Patch encoder",
-    "mixture": "Combining predictors",
+    "projection": "Projection of the features",
     "fusion": "Combining slide and MRI",
     "test": "Testing",
 }

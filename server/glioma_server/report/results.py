@@ -1,39 +1,44 @@
-"""metrics.json: the results of a study, or of several folds or repeats."""
+"""The results of a study, or of several folds or repeats."""
 
-import json
 import statistics
 from collections.abc import Sequence
-from pathlib import Path
 
 from glioma_common.arrays import prefixed, under
-from glioma_common.files import write_file
 from glioma_common.plan import ANSWERS
-from glioma_common.terminal import RESEARCH_ONLY
-from glioma_server.report.scores import Results, add_up, scores_of
+from glioma_common.results import Results, results_from
+from glioma_common.tasks import SPLITS
+from glioma_server.report.scores import add_up, scores_of
+from glioma_server.study.census import Census
 from glioma_server.study.state import Study
 
 
 def results_of(runs: Sequence[Study], *, repeats: bool = False) -> Results:
-    plan = runs[0].plan
-    stages = dict.fromkeys(stage for run in runs for stage in run.record.conclusions)
-    test = scores_of([under("test", run.totals) for run in runs], repeats=repeats)
-    return {
-        "format_version": 1,
-        "notice": RESEARCH_ONLY,
-        "task": plan.task.name,
-        "classes": list(plan.task.classes),
-        "synthetic": plan.synthetic,
-        "skipped": {stage: why for run in runs for stage, why in run.record.skipped.items()},
-        "conclusions": {s: [run.record.conclusions.get(s) for run in runs] for s in stages},
+    records = [run.record for run in runs]
+    stages = dict.fromkeys(stage for record in records for stage in record.conclusions)
+    trainings = dict.fromkeys(name for record in records for name in record.losses)
+    test = scores_of([under("test/answers", run.totals) for run in runs], repeats=repeats)
+    outcomes = add_up([under("test", run.totals) for run in runs])
+    return results_from(runs[0].model.manifest, outcomes) | {
+        "sites": sorted({site for record in records for site in record.sites}),
+        "cohort": _cohort(runs[0]),
+        "skipped": {stage: why for record in records for stage, why in record.skipped.items()},
+        "conclusions": {s: [record.conclusions.get(s) for record in records] for s in stages},
+        "losses": {n: [r.losses[n] for r in records if n in r.losses] for n in trainings},
         "fusion": _fusion(runs),
-        "dice": None,
         "gan": _generator_errors(runs),
         "test": {name: test[name] for name in ANSWERS if name in test},
+        "plan": runs[0].plan.model_dump(mode="json"),
     }
 
 
-def write_results(folder: Path, results: Results) -> None:
-    write_file(folder / "metrics.json", json.dumps(results, indent=2, allow_nan=False) + "\n")
+def _cohort(study: Study) -> Results:
+    census, classes = Census(under("first_survey", study.totals)), study.plan.task.classes
+    patients = {
+        split: dict(zip(classes, census.per_class(split, "any").tolist(), strict=True))
+        for split in SPLITS
+    }
+    patients["train"]["unlabelled"] = census.unlabelled("any")
+    return {"patients": patients, "holdings": census.holdings()}
 
 
 def _fusion(runs: Sequence[Study]) -> Results:

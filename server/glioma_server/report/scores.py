@@ -2,14 +2,12 @@
 
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from glioma_common.arrays import Arrays, under
 from glioma_common.metrics import summarise
-
-Results = dict[str, Any]
+from glioma_common.results import Results
 
 
 def scores_of(runs: Sequence[Arrays], *, repeats: bool = False) -> Results:
@@ -17,6 +15,11 @@ def scores_of(runs: Sequence[Arrays], *, repeats: bool = False) -> Results:
     names = dict.fromkeys(name.rpartition("/")[0] for run in runs for name in run)
     combine = _averaged if repeats else _pooled
     return {name: combine([c for run in runs if (c := under(name, run))]) for name in names}
+
+
+def brief(scores: Results) -> Results:
+    """Without the curves, which only the study's own test results show."""
+    return {name: value for name, value in scores.items() if name not in ("roc", "calibration")}
 
 
 def add_up(runs: Sequence[Arrays]) -> Arrays:

@@ -6,8 +6,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from glioma_common.regions import REGIONS
+from glioma_common.results import Results
 from glioma_common.terminal import RESEARCH_ONLY, say
-from glioma_server.report.scores import Results
 
 _MAIN = ("accuracy", "balanced_accuracy", "auc")
 _AS_IN_GE = ("accuracy", "sensitivity", "specificity", "auc")
@@ -23,8 +24,19 @@ def show_results(results: Results) -> None:
     for answer, title in (("mri", "MRI"), ("fused", "Final")):
         arms = {name: s[answer] for name, s in results.get("comparison", {}).items() if answer in s}
         _show(f"{title} answers on the same test {patients}", arms, metrics)
-    for stage, reason in results["skipped"].items():
-        say(f"Skipped {stage}: {reason}.")
+    for arm, found in ({"": results} | results.get("comparison", {})).items():
+        if dice := found.get("dice"):
+            scores = ", ".join(f"{r} {dice[r]:.3f}" for r in REGIONS if dice[r] is not None)
+            say(f"{arm}{arm and ': '}Dice on {dice['n']['whole']} test {patients}: {scores}.")
+    if results["masks"]["predicted"]:
+        say(
+            "MRI answers rest on {supplied} supplied and {predicted} predicted masks.".format_map(
+                results["masks"]
+            )
+        )
+    for reason in dict.fromkeys(results["skipped"].values()):
+        stages = [stage for stage, why in results["skipped"].items() if why == reason]
+        say(f"Skipped {', '.join(stages)}: {reason}.")
     if kept := results["conclusions"].get("refinement"):
         for conclusion in dict.fromkeys(filter(None, kept)):
             say(f"Refinement {conclusion}.")

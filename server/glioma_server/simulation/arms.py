@@ -6,7 +6,7 @@ from dataclasses import replace
 from glioma_client.predict.predictor import Predictor
 from glioma_common.arrays import Arrays, prefixed, under
 from glioma_common.model import Model
-from glioma_common.plan import DescriptorSettings
+from glioma_common.plan import SIDES, DescriptorSettings
 from glioma_common.terminal import say
 from glioma_server.simulation.design import site_names
 from glioma_server.simulation.trial import Trial
@@ -20,10 +20,14 @@ Arm = tuple[str, Arrays | str]
 
 def compare(trial: Trial, federated: Study) -> Iterator[Arm]:
     """Every arm is scored on all the test patients, whichever hospital it learned from."""
-    yield "federation", _counts(trial, federated.model)
+    yield "federation", under("test", federated.totals)
     plan = trial.plan.model_copy(
         update={"refinement": trial.plan.refinement.model_copy(update={"ablate": False})}
     )
+    if plan.reads("mri") and not federated.census.everyone("predicted_mask"):
+        # No answer rests on a segmenter, which would take most of each arm's time.
+        asked = [name for members in SIDES.values() for name in members if plan.asks_for(name)]
+        plan = plan.model_copy(update={"only": tuple(asked)})
     if "refinement" in federated.record.skipped:
         # No arm has more validation patients, so none could use a GAN either.
         plan = plan.model_copy(update={"gan": plan.gan.model_copy(update={"enabled": False})})
@@ -31,7 +35,8 @@ def compare(trial: Trial, federated: Study) -> Iterator[Arm]:
     age = plan.model_copy(
         update={"only": ("descriptors",), "descriptors": DescriptorSettings(age_only=True)}
     )
-    arms = {"pooled": ("pooled", plan, pooled), "age alone": ("age", age, pooled)}
+    arms = {"pooled": ("pooled", plan, pooled)}
+    arms |= {} if plan.task.segments else {"age alone": ("age", age, pooled)}
     for hospital, site in site_names(trial.hospitals).items():
         arms[f"only {hospital}"] = (f"only-{site}", plan, {hospital: trial.hospitals[hospital]})
     for name, (folder, arm_plan, hospitals) in arms.items():
@@ -45,7 +50,7 @@ def compare(trial: Trial, federated: Study) -> Iterator[Arm]:
             yield name, str(error)
         else:
             # The age model answers only where there is MRI, so that is where it is compared.
-            yield name, prefixed("mri", under("mri", counts)) if arm_plan is age else counts
+            yield name, _of_one("mri", counts) if arm_plan is age else counts
 
 
 def ablate(trial: Trial, study: Study) -> Iterator[Arm]:
@@ -72,16 +77,22 @@ def ablate(trial: Trial, study: Study) -> Iterator[Arm]:
 
 
 def _variants(trial: Trial, study: Study) -> Iterator[Arm]:
-    manifest = study.model.manifest.model_copy(update={"descriptors": None, "prototypes": None})
+    others = [name for members in SIDES.values() for name in members if name != "slice_cnn"]
+    manifest = study.model.manifest.model_copy(update=dict.fromkeys(others))
     for variant in VARIANTS:
         weights = under(f"variants/{variant.name}", study.totals)
         if variant == LABELLED_ONLY and not weights:
             weights = under("slice_cnn", study.model.arrays)
         if weights:
-            counts = _counts(trial, Model(manifest, prefixed("slice_cnn", weights)))
-            yield variant.name, prefixed("slice_cnn", under("slice_cnn", counts))
+            counts = _counts(
+                trial, Model(manifest, study.model.arrays | prefixed("slice_cnn", weights))
+            )
+            yield variant.name, _of_one("slice_cnn", counts)
 
 
 def _counts(trial: Trial, model: Model) -> Arrays:
-    predictor = Predictor(model)
-    return predictor.count([(tested.truth, tested.verdict) for tested in trial.test(predictor)])
+    return Predictor(model).count([(tested.truth, tested.verdict) for tested in trial.test(model)])
+
+
+def _of_one(predictor: str, counts: Arrays) -> Arrays:
+    return {key: array for key, array in counts.items() if key.startswith(f"answers/{predictor}/")}

@@ -9,7 +9,8 @@ from glioma_client.site.estimates import ESTIMATES_SHEET
 from glioma_common.answers import Answer
 from glioma_common.arrays import Arrays, prefixed
 from glioma_common.metrics import count_answers
-from glioma_server.report.scores import Results, scores_of
+from glioma_common.results import Results
+from glioma_server.report.scores import brief, scores_of
 from glioma_server.simulation.design import Hospitals, Splits
 from glioma_server.simulation.trial import Trial
 
@@ -50,8 +51,9 @@ def count_recovered(trial: Trial) -> Arrays:
 
 def recovery_scores(runs: list[Arrays]) -> Results:
     """Averaged even over folds, which share their training patients. Labels alone have no AUC."""
-    results = scores_of(runs, repeats=True)
+    results = {name: brief(scores) for name, scores in scores_of(runs, repeats=True).items()}
     for scores in results.values():
         scores["auc"] = scores["intervals"]["auc"] = scores["deviation"]["auc"] = None
+        del scores["calibration_error"]
         scores["recovered"] = int(np.trace(scores["confusion"]))
     return results

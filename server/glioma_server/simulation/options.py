@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from glioma_common.model import Model
+
 DEFAULT_SITES = 3
 
 
@@ -17,3 +19,4 @@ class Options:
     hide_labels: float = 0
     compare: bool = False
     ablate: bool = False
+    earlier: Model | None = None

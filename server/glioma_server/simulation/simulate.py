@@ -7,20 +7,22 @@ from glioma_client.predict.table import write_rows
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.plan import Plan
 from glioma_common.presets import write_plan
+from glioma_common.results import Results, write_results
 from glioma_common.tasks import TASKS
 from glioma_common.terminal import say
-from glioma_server.report.results import write_results
-from glioma_server.report.scores import Results
 from glioma_server.simulation import design
 from glioma_server.simulation.design import Hospitals, Splits
 from glioma_server.simulation.hidden_labels import choose_hidden
 from glioma_server.simulation.options import DEFAULT_SITES, Options
+from glioma_server.simulation.processes import preload
 from glioma_server.simulation.synthetic import MARKER, write_synthetic_cohort
 from glioma_server.simulation.tally import Tally
 from glioma_server.simulation.trial import Trial
 
 
 def simulate(out: Path, plan: Plan, options: Options) -> Results:
+    if plan.task.segments and (options.hide_labels or options.ablate):
+        raise UsageError("--hide-labels and --ablate need a task with classes.")
     data = options.data or _synthetic_data(out, plan, options)
     if (data / MARKER).exists():
         plan = plan.model_copy(update={"synthetic": True})
@@ -29,6 +31,12 @@ def simulate(out: Path, plan: Plan, options: Options) -> Results:
         refinement = plan.refinement.model_copy(update={"ablate": True})
         plan = plan.model_copy(update={"refinement": refinement})
     hospitals = _hospitals(data, plan, options)
+    cases = [case for own in hospitals.values() for case in own]
+    volumes = plan.asks_for("segmenter") or plan.asks_for("volume_cnn")
+    preload(
+        monai=volumes and any(case.has_mri for case in cases),
+        timm=plan.reads("slide") and any(case.slide_files for case in cases),
+    )
     runs, tally = _runs(hospitals, plan, options), Tally(options)
     write_plan(out / "plan.toml", plan)
     sites = out / "simulation" / "sites"
@@ -39,7 +47,9 @@ def simulate(out: Path, plan: Plan, options: Options) -> Results:
             say(f"\n{'Fold' if options.folds else 'Repeat'} {number} of {len(runs)}")
             path = out / "folds" / str(number)
         hidden = choose_hidden(hospitals, splits, options.hide_labels, own_plan.seed)
-        tally.run(fold, Trial(path, own_plan, data, hospitals, splits, sites, hidden))
+        tally.run(
+            fold, Trial(path, own_plan, data, hospitals, splits, sites, hidden, options.earlier)
+        )
     write_rows(out / "predictions.csv", sorted(tally.rows, key=lambda row: row["id"]))
     write_results(out, results := tally.results())
     return results
@@ -69,6 +79,11 @@ def _hospitals(data: Path, plan: Plan, options: Options) -> Hospitals:
     cases = [case for case in listed if case.has_files]
     if len(cases) < len(listed):
         say(f"Left out {len(listed) - len(cases)} patients who have a row but no files.")
+    if plan.task.segments and not any(case.has_mask for case in cases):
+        raise GliomaError(
+            f"No patient in {data} has a tumour mask to learn from or test on. To segment them "
+            "with an earlier model, use `glioma-client predict`."
+        )
     if all(case.entry.label is None for case in cases):
         raise GliomaError(
             f"No patient in {data} has a label for `{plan.task.name}`. Choose another --task, or "

@@ -15,7 +15,9 @@ from numpy.random import Generator
 from glioma_client.predict.table import write_rows
 from glioma_common.arrays import Array
 from glioma_common.files import write_file
+from glioma_common.regions import labels_of
 from glioma_common.tasks import SEQUENCES, TASKS
+from glioma_server.simulation.synthetic_slides import write_synthetic_slide
 
 MARKER = "SYNTHETIC.txt"
 _SUBTYPES = TASKS["subtype"].classes
@@ -36,7 +38,10 @@ class _Hospital:
     stain: Array
 
 
-def write_synthetic_cohort(folder: Path, *, sites: int, seed: int, patients: int = 270) -> None:
+def write_synthetic_cohort(
+    folder: Path, *, sites: int, seed: int, patients: int = 270, feature_files: bool = False
+) -> None:
+    """With slide files or, if asked, feature files in their place."""
     random = np.random.default_rng(seed)
     # One row for each subtype's tissue, and one for tissue that says nothing.
     tissues = random.normal(size=(len(_SUBTYPES) + 1, _FEATURES))
@@ -51,8 +56,9 @@ def write_synthetic_cohort(folder: Path, *, sites: int, seed: int, patients: int
         )
         for index in range(sites)
     ]
+    stand_ins = tissues if feature_files else None
     rows = [
-        _write_patient(folder / f"synthetic-{n + 1:04}", hospitals[n % sites], tissues, random)
+        _write_patient(folder / f"synthetic-{n + 1:04}", hospitals[n % sites], stand_ins, random)
         for n in range(max(patients, 12 * sites))
     ]
     write_rows(folder / "cases.csv", rows)
@@ -60,7 +66,7 @@ def write_synthetic_cohort(folder: Path, *, sites: int, seed: int, patients: int
 
 
 def _write_patient(
-    folder: Path, hospital: _Hospital, tissues: Array, random: Generator
+    folder: Path, hospital: _Hospital, tissues: Array | None, random: Generator
 ) -> dict[str, str]:
     folder.mkdir(parents=True)
     subtype = int(random.choice(len(_SUBTYPES), p=hospital.class_shares))
@@ -73,8 +79,13 @@ def _write_patient(
                 image = nibabel.Nifti1Image(volume, np.diag([*_VOXEL_MM, 1]))
                 image.to_filename(folder / f"{folder.name}_{name}.nii.gz")
     if holds != "mri":
-        with h5py.File(folder / f"{folder.name}.h5", "w") as file:
-            file["features"] = _patches(subtype, hospital, tissues, random)
+        shares = random.dirichlet([0.5 + 1.3 * (kind == subtype) for kind in range(3)] + [0.5])
+        if tissues is None:
+            stain = hospital.stain[:3] / 5
+            write_synthetic_slide(folder / f"{folder.name}.tiff", shares, stain, random)
+        else:
+            with h5py.File(folder / f"{folder.name}.h5", "w") as file:
+                file["features"] = _features(shares, hospital, tissues, random)
     wildtype = _SUBTYPES[subtype] == "glioblastoma"
     labels = {
         "subtype": _SUBTYPES[subtype],
@@ -95,9 +106,10 @@ def _volumes(subtype: int, hospital: _Hospital, random: Generator) -> dict[str, 
     tumour = (depth > 0) & brain
     enhancement, flair, t1, t2 = _APPEARANCE[subtype] + random.normal(scale=0.15, size=4)
     folds = 0.25 * np.sin(place @ random.normal(scale=0.15, size=3))
+    core, rim = tumour & (depth > 0.2), tumour & (depth > 0.2) & (depth < 0.55)
     contrasts = {
-        "t1": 1 + folds - t1 * tumour,
-        "t1ce": 1 + folds - t1 * tumour / 2 + max(enhancement, 0) * (tumour & (depth < 0.45)),
+        "t1": 1 + folds - t1 * (tumour + 0.3 * core),
+        "t1ce": 1 + folds - t1 * tumour / 2 + max(enhancement, 0) * rim,
         "t2": 1 - folds + t2 * tumour,
         "flair": 1 - folds + flair * tumour,
     }
@@ -105,11 +117,11 @@ def _volumes(subtype: int, hospital: _Hospital, random: Generator) -> dict[str, 
         name: np.abs(random.normal(image, hospital.noise)) * brain * hospital.gain
         for name, image in contrasts.items()
     }
-    return {name: volume.astype(np.int16) for name, volume in (volumes | {"seg": tumour}).items()}
+    volumes["seg"] = labels_of(np.stack([tumour, core, rim & (enhancement > 0.4)]))
+    return {name: volume.astype(np.int16) for name, volume in volumes.items()}
 
 
-def _patches(subtype: int, hospital: _Hospital, tissues: Array, random: Generator) -> Array:
-    shares = random.dirichlet([0.5 + 1.3 * (kind == subtype) for kind in range(3)] + [0.5])
+def _features(shares: Array, hospital: _Hospital, tissues: Array, random: Generator) -> Array:
     kinds = random.choice(len(tissues), size=random.integers(20, 60), p=shares)
     patient = hospital.stain + random.normal(scale=0.3, size=_FEATURES)
     return np.asarray(random.normal(tissues[kinds] + patient, 0.8), np.float32)

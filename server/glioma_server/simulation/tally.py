@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from glioma_client.predict.predictor import Predictor
 from glioma_client.predict.table import Row, prediction_row
-from glioma_common.arrays import Arrays
+from glioma_common.arrays import Arrays, under
+from glioma_common.regions import summarise_dice
+from glioma_common.results import Results
 from glioma_server.report.results import results_of
-from glioma_server.report.scores import Results, scores_of
+from glioma_server.report.scores import add_up, brief, scores_of
 from glioma_server.simulation import arms
 from glioma_server.simulation.hidden_labels import count_recovered, recovery_scores
 from glioma_server.simulation.options import Options
@@ -33,7 +34,7 @@ class Tally:
         self.rows += [
             prediction_row(tested.case.id, tested.verdict, manifest)
             | {"true": manifest.task.classes[tested.truth], "site": tested.hospital, "fold": fold}
-            for tested in trial.test(Predictor(study.model))
+            for tested in trial.test(study.model)
         ]
         if trial.hidden and "propagation" not in study.record.skipped:
             self.recovered.append(count_recovered(trial))
@@ -55,15 +56,22 @@ class Tally:
             "repeats": self.options.repeats,
             "hidden_labels": recovery_scores(self.recovered),
             "ablation": {
-                name: scores_of(runs, repeats=repeats)["slice_cnn"]
+                name: _arm_scores(runs, repeats)["slice_cnn"]
                 for name, runs in _paired(self.ablated).items()
             },
             "comparison": {
-                name: scores_of(runs, repeats=repeats)
-                for name, runs in _paired(self.compared).items()
+                name: _arm_scores(runs, repeats) for name, runs in _paired(self.compared).items()
             },
         }
         return results | {name: value for name, value in optional.items() if value}
+
+
+def _arm_scores(runs: list[Arrays], repeats: bool) -> Results:
+    answers = scores_of([under("answers", run) for run in runs], repeats=repeats)
+    dice = summarise_dice(under("dice", add_up(runs)))
+    return {name: brief(scores) for name, scores in answers.items()} | (
+        {"dice": dice} if dice else {}
+    )
 
 
 def _paired(arms: ByArm) -> dict[str, list[Arrays]]:

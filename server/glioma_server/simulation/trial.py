@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from glioma_client.cohort.folder import Case
+from glioma_client.cohort.intake import Intake
+from glioma_client.cohort.patient import Patient
 from glioma_client.predict.predictor import Predictor, Verdict
 from glioma_common.errors import GliomaError
+from glioma_common.model import Model
 from glioma_common.plan import Plan
 from glioma_server.coordinator import run_study
 from glioma_server.simulation.design import Hospitals, Splits, site_names
-from glioma_server.simulation.sites import SimulatedSite, SiteProcesses
+from glioma_server.simulation.processes import SiteProcesses
+from glioma_server.simulation.sites import SimulatedSite
 from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.roster import Roster
@@ -38,6 +42,7 @@ class Trial:
     """A site keeps its home here, and so its cache, from fold to fold."""
     hidden: frozenset[str] = frozenset()
     """Patients whose labels their sites do not get."""
+    earlier: Model | None = None
 
     def sites(self) -> dict[str, SimulatedSite]:
         names = site_names(self.hospitals)
@@ -45,7 +50,9 @@ class Trial:
 
     def stock(self) -> None:
         for hospital, site in self.sites().items():
-            cases = [c.unlabelled() if c.id in self.hidden else c for c in self.hospitals[hospital]]
+            cases = [
+                c.labelled(None) if c.id in self.hidden else c for c in self.hospitals[hospital]
+            ]
             site.stock(self.data, cases, self.splits, self.plan.task)
 
     def run(self) -> Study:
@@ -53,7 +60,8 @@ class Trial:
         self.stock()
         sites = self.sites().values()
         with Address(_LOOPBACK, 0).listen() as listener:
-            folder = StudyFolder.create(self.path, self.plan, Address(*listener.getsockname()))
+            address = Address(*listener.getsockname())
+            folder = StudyFolder.create(self.path, self.plan, address, earlier=self.earlier)
             invites = Roster(folder).invite([site.folder.name for site in sites])
             with SiteProcesses(dict(zip(sites, invites, strict=True))) as processes:
                 try:
@@ -64,11 +72,13 @@ class Trial:
                         raise GliomaError(failure) from error
                     raise
 
-    def test(self, predictor: Predictor) -> list[Tested]:
+    def test(self, model: Model) -> list[Tested]:
         """Any model's answers for this trial's test patients."""
+        predictor = Predictor(model)
+        intakes = {name: Intake.of(model, site.home.cache) for name, site in self.sites().items()}
         return [
-            Tested(case, case.entry.label, hospital, predictor.predict(case, site.home.cache))
-            for hospital, site in self.sites().items()
+            Tested(case, case.entry.label, hospital, predictor.judge(Patient(case, intake)))
+            for hospital, intake in intakes.items()
             for case in self.hospitals[hospital]
             if self.splits[case.id] == "test" and case.entry.label is not None
         ]

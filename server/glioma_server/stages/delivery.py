@@ -7,5 +7,5 @@ from glioma_server.study.state import Study
 
 
 def delivery(study: Study, federation: Federation) -> None:
-    total = federation.sum(Deliver(manifest=study.model.manifest), study.model.arrays)
+    total = federation.sum(Deliver(manifest=study.model.manifest), study.model.predictor_arrays())
     say(f"  sites that have the model: {total['sites']}")

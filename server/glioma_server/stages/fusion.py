@@ -9,10 +9,14 @@ from glioma_server.study.state import Study
 
 
 def fusion(study: Study, federation: Federation) -> None:
-    manifest = study.model.manifest
-    if not all(manifest.members(side) for side in SIDES):
-        raise SkipStage("it needs both an MRI and a slide predictor")
+    require_both_sides(study)
+    manifest = study.model.manifest.model_copy(update={"fusion": study.plan.fusion})
     table = federation.sum(CountFusion(manifest=manifest), study.validation_arrays())["table"]
     study.record.fusion = calibrate(table, study.plan.fusion.threshold, study.held_classes())
     rule = manifest.fusion.model_copy(update={"threshold": study.record.fusion.threshold})
     study.model = study.model.with_part("fusion", rule)
+
+
+def require_both_sides(study: Study) -> None:
+    if not all(study.model.manifest.members(side) for side in SIDES):
+        raise SkipStage("it needs both an MRI and a slide predictor")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from glioma_common.arrays import prefixed
-from glioma_common.model import GanSpec, Pair
 from glioma_common.requests import ScoreGenerators, TrainGan
+from glioma_common.specs import GanSpec, Pair
 from glioma_common.tasks import MriSequence
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.rounds import train_in_rounds
@@ -16,17 +16,10 @@ _PAPER_PAIRS: tuple[Pair, ...] = (("t1", "t1ce"), ("t2", "flair"))
 
 
 def gan(study: Study, federation: Federation) -> None:
-    settings, cnn = study.plan.gan, require_slice_cnn(study)
-    if not settings.enabled:
-        raise SkipStage("the plan turns it off")
-    if not (pairs := pair_up(cnn.sequences)):
-        raise SkipStage("it needs two sequences")
+    request = gan_request(study)
     from glioma_common.networks.table import initial_weights
 
-    spec = GanSpec(network=settings.network, pairs=pairs, width=settings.width, size_px=cnn.size_px)
-    patients = study.census.per_class("train", "mri").sum() + study.census.unlabelled("mri")
-    training = sized(settings.training, patients, study)
-    request = TrainGan(round=0, training=training, spec=spec, settings=settings)
+    spec, settings = request.spec, request.settings
     start = initial_weights(spec, study.plan.seed)
     weights = train_in_rounds(study, federation, "gan", request, start)
     total = federation.sum(
@@ -38,6 +31,18 @@ def gan(study: Study, federation: Federation) -> None:
     if linear:
         share = generated / linear
         study.conclude("gan", f"the generators' validation error is {share:.0%} of a linear map's")
+
+
+def gan_request(study: Study) -> TrainGan:
+    settings, cnn = study.plan.gan, require_slice_cnn(study)
+    if not settings.enabled:
+        raise SkipStage("the plan turns it off")
+    if not (pairs := pair_up(cnn.sequences)):
+        raise SkipStage("it needs two sequences")
+    spec = GanSpec(network=settings.network, pairs=pairs, width=settings.width, size_px=cnn.size_px)
+    patients = study.census.per_class("train", "mri").sum() + study.census.unlabelled("mri")
+    training = sized(settings.training, patients, study)
+    return TrainGan(round=0, training=training, spec=spec, settings=settings)
 
 
 def pair_up(sequences: Sequence[MriSequence]) -> tuple[Pair, ...]:

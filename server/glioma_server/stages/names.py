@@ -1,22 +1,26 @@
 """The names in a plan, checked before any site is kept waiting."""
 
-from glioma_common.model import GanSpec, SliceCnnSpec
-from glioma_common.plan import Plan
+from glioma_common.plan import Plan, Training
+from glioma_common.schema import Strict
+from glioma_common.specs import BagSpec, GanSpec, SegmenterSpec, SliceCnnSpec, VolumeCnnSpec
 from glioma_server.federation.update_rules import update_rule
 
 
 def check_names(plan: Plan) -> None:
-    refinement = plan.refinement
-    for training in (
-        plan.slice_cnn.training,
-        plan.gan.training,
-        refinement.pretraining,
-        refinement.training,
+    for _, section in plan:
+        for _, setting in section if isinstance(section, Strict) else ():
+            if isinstance(setting, Training):
+                update_rule(setting.update_rule)
+    for part, kind in (
+        ("segmenter", SegmenterSpec),
+        ("slice_cnn", SliceCnnSpec),
+        ("gan", GanSpec),
+        ("volume_cnn", VolumeCnnSpec),
+        ("projection", BagSpec),
+        ("attention", BagSpec),
     ):
-        update_rule(training.update_rule)
-    # The table loads torch, which a study of slide features alone never needs.
-    if (plan.slice_cnn.network, plan.gan.network) != (Plan().slice_cnn.network, Plan().gan.network):
-        from glioma_common.networks.table import network_named
+        if (name := getattr(plan, part).network) != getattr(Plan(), part).network:
+            # The table loads torch, which takes seconds.
+            from glioma_common.networks.table import network_named
 
-        network_named(SliceCnnSpec, plan.slice_cnn.network)
-        network_named(GanSpec, plan.gan.network)
+            network_named(kind, name)

@@ -3,39 +3,67 @@
 import shutil
 from collections.abc import Callable
 
+from glioma_common.errors import UsageError
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation
+from glioma_server.stages.attention import attention
 from glioma_server.stages.delivery import delivery
-from glioma_server.stages.descriptors import descriptors
 from glioma_server.stages.fusion import fusion
 from glioma_server.stages.gan import gan
-from glioma_server.stages.mri import mri
+from glioma_server.stages.linear import descriptors, slide_linear
 from glioma_server.stages.propagation import propagation
 from glioma_server.stages.prototypes import prototypes
 from glioma_server.stages.refinement import refinement
+from glioma_server.stages.segmenter import segmenter
+from glioma_server.stages.sides import mri, slide
 from glioma_server.stages.skip import NothingToLearnError, SkipStage
 from glioma_server.stages.slice_cnn import slice_cnn
+from glioma_server.stages.slide_encoder import slide_encoder
 from glioma_server.stages.survey import survey
 from glioma_server.stages.synthesis import synthesis
 from glioma_server.stages.test import test
+from glioma_server.stages.volume_cnn import volume_cnn
 from glioma_server.study.state import Study
 
 Stage = Callable[[Study, Federation], None]
 
 LEARNING: tuple[Stage, ...] = (
     survey,
+    segmenter,
     slice_cnn,
     propagation,
     gan,
     synthesis,
     refinement,
+    volume_cnn,
     descriptors,
     mri,
+    slide_encoder,
     prototypes,
+    attention,
+    slide_linear,
+    slide,
     fusion,
     test,
 )
 STAGES: tuple[Stage, ...] = (*LEARNING, delivery)
+
+
+def stages_until(last: str | None) -> tuple[Stage, ...]:
+    names = [stage.__name__ for stage in STAGES]
+    if last not in (None, *names):
+        raise UsageError(f"There is no stage {last!r}. Choose one of {', '.join(names)}.")
+    return STAGES[: names.index(last) + 1] if last else STAGES
+
+
+def reopen_for_reviews(study: Study) -> None:
+    """Only what rests on the prototypes is redone."""
+    redone = [stage.__name__ for stage in (prototypes, slide, fusion, test, delivery)]
+    record = study.record
+    record.finished = [name for name in record.finished if name not in redone]
+    record.skipped = {k: why for k, why in record.skipped.items() if k.split()[0] not in redone}
+    study.totals = {k: array for k, array in study.totals.items() if not k.startswith("test/")}
+    study.save()
 
 
 def is_complete(study: Study) -> bool:
@@ -47,7 +75,7 @@ def run_stages(study: Study, federation: Federation, stages: tuple[Stage, ...]) 
     for stage in stages:
         if (name := stage.__name__) in study.record.finished:
             continue
-        say(f"Stage {STAGES.index(stage) + 1} of {len(STAGES)}: {name}")
+        study.board.stage(f"Stage {STAGES.index(stage) + 1} of {len(STAGES)}: {name}")
         try:
             stage(study, federation)
         except SkipStage as reason:

@@ -1,29 +1,62 @@
 """Hsu's prototype classifier, from a sum and a count per class. No prototype leaves its site."""
 
+import time
+
 import numpy as np
 
-from glioma_common.model import PrototypeSpec
-from glioma_common.requests import SumPrototypes
+from glioma_common.requests import CountReviews, SelectPrototypes, SumPrototypes
+from glioma_common.specs import PrototypeSpec
+from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation
+from glioma_server.stages.attention import train_on_bags
 from glioma_server.stages.skip import SkipStage, require_trainable
 from glioma_server.study.state import Study
+
+_SECONDS_BETWEEN_ASKING = 2.0, 60.0
 
 
 def prototypes(study: Study, federation: Federation) -> None:
     require_trainable(study, "prototypes", "slide")
-    settings, width = study.plan.prototypes, study.census.feature_width()
-    patients = study.census.per_class("train", "slide").tolist()
-    total = federation.sum(
-        SumPrototypes(settings=settings, width=width, patients_per_class=patients)
-    )
+    settings = study.plan.prototypes
+    if not study.record.prototypes_selected:
+        _select(study, federation)
+    if settings.wait_for_review:
+        _wait_for_reviews(federation)
+    projection = study.model.manifest.projection
+    width = projection.width if projection else study.model.manifest.feature_width
+    assert width
+    total = federation.sum(SumPrototypes(width=width))
     counts = total["counts"]
-    if np.count_nonzero(counts) < 2:
-        raise SkipStage("fewer than two classes have a site with several patients' prototypes")
-    study.conclude("prototypes", f"selected {study.by_class(counts)}")
-    for name, count in zip(study.plan.task.classes, counts, strict=True):
+    if np.count_nonzero(counts[:-1]) < 2:
+        study.model = study.model.with_part("prototypes", None)
+        raise SkipStage("fewer than two classes have prototypes from several patients of a site")
+    study.conclude("prototypes", f"has {study.by_class(counts[:-1])}, and {counts[-1]} irrelevant")
+    for name, count in zip(study.plan.task.classes, counts, strict=False):
         if not count:
-            reason = "no site has two training patients with slides, so slides never vote for it"
+            reason = "no site has any from two training patients, so patches never vote for it"
             study.record.skipped[f"prototypes of {name}"] = reason
     means = total["sums"] / np.maximum(counts, 1)[:, None]
-    spec = PrototypeSpec(settings=settings, width=width, counts=counts.tolist())
+    spec = PrototypeSpec(settings=settings, counts=counts.tolist())
     study.model = study.model.with_part("prototypes", spec, {"means": means.astype(np.float32)})
+
+
+def _select(study: Study, federation: Federation) -> None:
+    if study.model.manifest.feature_files:
+        train_on_bags(study, federation, "projection", study.plan.projection)
+    request = SelectPrototypes(
+        manifest=study.model.manifest,
+        settings=study.plan.prototypes,
+        patients_per_class=study.census.per_class("train", "slide").tolist(),
+    )
+    federation.sum(request, study.model.predictor_arrays())
+    # From here on pathologists may be at work on this selection, so a restart must keep it.
+    study.record.prototypes_selected = True
+    study.save()
+
+
+def _wait_for_reviews(federation: Federation) -> None:
+    (pause, longest), told = _SECONDS_BETWEEN_ASKING, 0
+    while unfinished := int(federation.sum(CountReviews())["unfinished"]):
+        if unfinished != told:
+            say(f"  waiting for {(told := unfinished)} sites to finish `glioma-client review`")
+        time.sleep(min(pause := pause * 1.05, longest))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from glioma_common.arrays import Arrays, prefixed, under
 from glioma_common.evidence import Choice, choose, too_few
-from glioma_common.model import SliceCnnSpec
 from glioma_common.requests import CompareSliceCnns
+from glioma_common.specs import SliceCnnSpec
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.skip import SkipStage, require_slice_cnn
 from glioma_server.stages.slice_cnn import train_slice_cnn
@@ -28,17 +28,7 @@ VARIANTS = [Variant(e, s) for e in (False, True) for s in (False, True)]
 
 def refinement(study: Study, federation: Federation) -> None:
     spec, settings = require_slice_cnn(study), study.plan.refinement
-    fullest = Variant(
-        estimated=bool(study.totals.get("propagation/estimated", 0)),
-        synthetic=bool(study.totals.get("synthesis/kept", 0)),
-    )
-    if fullest == LABELLED_ONLY:
-        raise SkipStage("there are neither estimated labels nor synthetic patients")
-    classes, validation = study.held_classes(), study.census.per_class("validation", "mri")
-    may_go_unused = settings.keep == "if_better" and not settings.ablate
-    if may_go_unused and (why := too_few(validation, classes, "validation")):
-        study.conclude("refinement", f"kept the slice CNN from {LABELLED_ONLY.name}: {why}")
-        raise SkipStage("too few validation patients could show a second slice CNN to be better")
+    require_evidence(study, fullest := fullest_variant(study))
     trained = {LABELLED_ONLY: under("slice_cnn", study.model.arrays)}
     for variant in VARIANTS[1:] if settings.ablate else [fullest]:
         if variant.estimated <= fullest.estimated and variant.synthetic <= fullest.synthetic:
@@ -50,10 +40,30 @@ def refinement(study: Study, federation: Federation) -> None:
     if settings.keep == "if_better":
         both = prefixed("earlier", trained[LABELLED_ONLY]) | prefixed("later", trained[fullest])
         total = federation.sum(CompareSliceCnns(spec=spec), both)
-        choice = choose(total, classes, "validation")
+        choice = choose(total, study.held_classes(), "validation")
     kept = fullest if choice.index else LABELLED_ONLY
     study.model = study.model.with_part("slice_cnn", spec, trained[kept])
     study.conclude("refinement", f"kept the slice CNN from {kept.name}: {choice.reason}")
+
+
+def fullest_variant(study: Study) -> Variant:
+    require_slice_cnn(study)
+    return Variant(
+        estimated=bool(study.totals.get("propagation/estimated", 0)),
+        synthetic=bool(study.totals.get("synthesis/kept", 0)),
+    )
+
+
+def require_evidence(study: Study, variant: Variant) -> None:
+    if variant == LABELLED_ONLY:
+        raise SkipStage("there are neither estimated labels nor synthetic patients")
+    settings, validation = study.plan.refinement, study.census.per_class("validation", "mri")
+    may_go_unused = settings.keep == "if_better" and not settings.ablate
+    if may_go_unused and (why := too_few(validation, study.held_classes(), "validation")):
+        study.record.conclusions["refinement"] = (
+            f"kept the slice CNN from {LABELLED_ONLY.name}: {why}"
+        )
+        raise SkipStage("too few validation patients could show a second slice CNN to be better")
 
 
 def _train(study: Study, federation: Federation, spec: SliceCnnSpec, variant: Variant) -> Arrays:

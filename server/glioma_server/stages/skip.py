@@ -3,11 +3,16 @@
 import numpy as np
 
 from glioma_common.errors import GliomaError
-from glioma_common.model import SliceCnnSpec
 from glioma_common.plan import Predictor
+from glioma_common.specs import SliceCnnSpec
 from glioma_server.study.state import Study
 
-_MODALITIES = {"mri": "MRI and a tumour mask", "slide": "slide features"}
+_MODALITIES = {
+    "mri": "MRI and a tumour mask",
+    "slide": "slides",
+    "slide_files": "slide files",
+    "feature_files": "feature files",
+}
 
 
 class SkipStage(Exception):  # noqa: N818 - not an error
@@ -25,8 +30,15 @@ def require_slice_cnn(study: Study) -> SliceCnnSpec:
 
 
 def require_trainable(study: Study, predictor: Predictor, holding: str) -> None:
-    if study.plan.only and predictor not in study.plan.only:
-        raise SkipStage(f"the plan asks only for {', '.join(study.plan.only)}")
+    if not study.plan.asks_for(predictor):
+        asked = ["segmenter"] if study.plan.task.segments else study.plan.only
+        raise SkipStage(f"the plan asks only for {', '.join(asked)}")
+    require_classes(study, holding)
+    if holding == "slide" and not study.model.manifest.feature_width:
+        raise SkipStage("there are no slide features")
+
+
+def require_classes(study: Study, holding: str) -> None:
     patients = study.census.per_class("train", holding)
     if not patients.any():
         raise SkipStage(f"no labelled training patient has {_MODALITIES[holding]}")

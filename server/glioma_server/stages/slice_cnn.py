@@ -3,22 +3,21 @@
 import math
 
 from glioma_common.arrays import Arrays
-from glioma_common.model import SliceCnnSpec
 from glioma_common.plan import Training
 from glioma_common.requests import TrainSliceCnn
+from glioma_common.specs import SliceCnnSpec
 from glioma_server.federation.verb import Federation
-from glioma_server.stages.rounds import train_in_rounds
+from glioma_server.stages.rounds import enough_epochs, starting_weights, train_in_rounds
 from glioma_server.stages.skip import SkipStage, require_trainable
 from glioma_server.study.census import balanced_weights
 from glioma_server.study.state import Study
 
 _LARGEST_PX = 48
-_FEWEST_SLICES_PER_ROUND, _MOST_EPOCHS = 400, 5
+_SLICES_PER_ROUND = 400
 
 
 def slice_cnn(study: Study, federation: Federation) -> None:
-    require_trainable(study, "slice_cnn", "mri")
-    spec = _spec(study)
+    spec = slice_cnn_spec(study)
     weights = train_slice_cnn(study, federation, "slice_cnn", spec, study.plan.slice_cnn.training)
     study.model = study.model.with_part("slice_cnn", spec, weights)
 
@@ -34,9 +33,6 @@ def train_slice_cnn(
     estimated: bool = False,
     synthetic: bool = False,
 ) -> Arrays:
-    # Late, so that a study of slide features alone never loads torch.
-    from glioma_common.networks.table import initial_weights
-
     settings, patients = study.plan.slice_cnn, study.census.per_class("train", "mri")
     more = int(study.totals["propagation/estimated"]) if estimated else 0
     used = everyone = patients.sum() + more
@@ -53,23 +49,22 @@ def train_slice_cnn(
         estimated=estimated,
         synthetic=synthetic,
     )
-    start = start or initial_weights(spec, study.plan.seed)
+    start = start or starting_weights(study, "slice_cnn", spec)
     return train_in_rounds(study, federation, name, request, start)
 
 
 def sized(training: Training, patients: int, study: Study, stretch: float = 1) -> Training:
-    """A small cohort gets more passes per round, so that it still takes enough steps."""
-    enough = math.ceil(_FEWEST_SLICES_PER_ROUND / (patients * study.plan.slices.count))
-    epochs = round((training.epochs or min(enough, _MOST_EPOCHS)) * stretch)
-    return training.model_copy(update={"epochs": epochs})
+    slices = patients * study.plan.slices.count
+    return enough_epochs(training, slices, _SLICES_PER_ROUND, stretch)
 
 
-def _spec(study: Study) -> SliceCnnSpec:
+def slice_cnn_spec(study: Study) -> SliceCnnSpec:
+    require_trainable(study, "slice_cnn", "mri")
     settings, census = study.plan.slice_cnn, study.census
     if not (sequences := census.sequences()):
         raise SkipStage("no sequence is held by enough patients")
     # No finer than the scans are.
-    native_px = 8 * math.ceil(study.plan.slices.field_mm / census.pixel_mm() / 8)
+    native_px = 8 * math.ceil(study.plan.slices.field_mm / census.sizes_mm()[0] / 8)
     return SliceCnnSpec(
         network=settings.network,
         sequences=sequences,

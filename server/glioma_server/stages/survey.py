@@ -1,7 +1,7 @@
 """Count what the federation holds. Later stages size themselves from it."""
 
-from glioma_common.arrays import prefixed
-from glioma_common.requests import Survey
+from glioma_common.arrays import Arrays, prefixed, under
+from glioma_common.requests import Keep, Survey
 from glioma_common.tasks import SPLITS
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation
@@ -10,15 +10,32 @@ from glioma_server.study.state import Study
 
 
 def survey(study: Study, federation: Federation) -> None:
-    study.totals |= prefixed("survey", federation.sum(Survey()))
+    total = federation.sum(Survey())
+    study.totals |= prefixed("survey", total) | prefixed("first_survey", total)
     census, task = study.census, study.plan.task
     for split in SPLITS:
         say(f"  {split}: {study.by_class(census.per_class(split, 'any'))}")
     say(f"  unlabelled: {census.unlabelled('any')}")
+    say("  " + ", ".join(f"{count} {what}" for what, count in census.holdings().items()))
     if unusable := int(census.totals["unusable"]):
         say(f"  {unusable} patients have files that cannot be used. Their sites' output says why.")
-    if not census.per_class("train", "any").any():
+    if not census.per_class("train", "any").any() and not (task.segments and study.earlier):
+        advice = f"Each sheet needs that column, holding {', '.join(task.classes)}."
+        if task.segments:
+            advice = "Add masks, or take an earlier model's segmenter with --from MODEL."
         raise NothingToLearnError(
-            f"No site has a usable training patient with a label for `{task.name}`. Each sheet "
-            f"needs a column of that name, holding {', '.join(task.classes)}."
+            f"No site has a usable training patient with {task.label_name}. {advice}"
         )
+
+
+def hand_over(
+    study: Study, federation: Federation, part: str, changed: Arrays | None = None
+) -> None:
+    """Have the sites keep a part of the model, or those of its arrays that have `changed`."""
+    arrays = under(part, study.model.arrays) if changed is None else changed
+    federation.sum(Keep(manifest=study.model.manifest), prefixed(part, arrays))
+
+
+def survey_again(study: Study, federation: Federation) -> None:
+    """The sites prepare their patients with what they keep. That may take hours."""
+    study.totals |= prefixed("survey", federation.sum(Survey(again=True)))

@@ -20,6 +20,6 @@ def synthesis(study: Study, federation: Federation) -> None:
         apart_from_source=study.plan.gan.apart_from_source,
     )
     generators = prefixed("generators", under("gan/generators", study.totals))
-    total = federation.sum(request, study.model.arrays | generators)
+    total = federation.sum(request, study.model.predictor_arrays() | generators)
     study.totals |= prefixed("synthesis", total)
     study.conclude("synthesis", f"kept {total['kept']} of {total['made']} synthetic patients")

@@ -6,7 +6,16 @@ import numpy as np
 
 from glioma_common.arrays import Array, Arrays
 from glioma_common.requests import HOLDINGS
+from glioma_common.specs import FeatureFileSpec, SegmenterSpec
 from glioma_common.tasks import SEQUENCES, SPLITS, MriSequence, Split
+
+_DESCRIPTIONS: dict[str, str] = {
+    "mri": "with MRI and a mask",
+    "unmasked": "with MRI and no mask",
+    "slide_files": "with slide files",
+    "feature_files": "with feature files",
+    **{str(name): f"with a mask and {name.upper()}" for name in SEQUENCES},
+}
 
 
 @dataclass(frozen=True)
@@ -19,20 +28,49 @@ class Census:
     def unlabelled(self, holding: str) -> int:
         return int(self._by_label("train", holding)[-1])
 
-    def sequences(self) -> tuple[MriSequence, ...]:
+    def training(self, holding: str) -> int:
+        """With or without a label."""
+        return int(self._by_label("train", holding).sum())
+
+    def everyone(self, holding: str) -> int:
+        return int(self._of(holding).sum())
+
+    def holdings(self) -> dict[str, int]:
+        return {words: n for name, words in _DESCRIPTIONS.items() if (n := self.everyone(name))}
+
+    def sequences(self, *, labelled: bool = True) -> tuple[MriSequence, ...]:
         """Those with enough patients to learn from. An untrained stream would only add noise."""
-        enough = max(2, self.per_class("train", "mri").sum() / 10)
-        return tuple(name for name in SEQUENCES if self.per_class("train", name).sum() >= enough)
 
-    def pixel_mm(self) -> float:
-        return float(self.totals["pixel_mm"] / self._by_label("train", "mri").sum())
+        def holders(holding: str) -> int:
+            return self.training(holding) - labelled * self.unlabelled(holding)
 
-    def feature_width(self) -> int:
-        """The width at most sites."""
-        return int(self.totals["feature_widths"].argmax())
+        return tuple(name for name in SEQUENCES if holders(name) >= max(2, holders("mri") / 10))
+
+    def sizes_mm(self) -> list[float]:
+        """The training scans' mean pixel side, slice thickness and height."""
+        return [float(total / self.training("mri")) for total in self.totals["sizes_mm"]]
+
+    def feature_files(self) -> FeatureFileSpec:
+        """The width at most sites, and the encoder that most declare."""
+        declared = self.totals["encoder_tags"][1:]
+        return FeatureFileSpec(
+            width=int(self.totals["feature_widths"].argmax()),
+            encoder_tag=1 + int(declared.argmax()) if declared.any() else 0,
+        )
+
+    def suppose_masks_for_all(self, segmenter: SegmenterSpec) -> None:
+        """For a rehearsal. Scans without a mask are not read yet, so they are taken to be usual."""
+        known = self.training("mri")
+        usual = np.array(self.sizes_mm() if known else [*segmenter.voxel_mm[1:], 150])
+        self.totals["sizes_mm"] += usual * self.training("unmasked")
+        for holding in ("mri", *segmenter.regions, *segmenter.sequences):
+            self._of(holding)[...] += self._of("unmasked")
+
+    def _of(self, holding: str) -> Array:
+        return self.totals["patients"][..., HOLDINGS.index(holding)]
 
     def _by_label(self, split: Split, holding: str) -> Array:
-        return self.totals["patients"][SPLITS.index(split), :, HOLDINGS.index(holding)]
+        return np.asarray(self._of(holding)[SPLITS.index(split)])
 
 
 def balanced_weights(patients_per_class: Array) -> tuple[float, ...]:

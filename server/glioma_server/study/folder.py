@@ -7,11 +7,14 @@ from pathlib import Path
 
 from glioma_common.enrolment import Coordinator
 from glioma_common.errors import GliomaError, UsageError
+from glioma_common.model import Model, load_model, save_model
 from glioma_common.plan import Plan
 from glioma_common.presets import read_plan, write_plan
 from glioma_common.schema import Stored, read_json, write_json
 from glioma_server.study.address import Address
 from glioma_server.study.certificates import write_certificates
+
+_EARLIER = "earlier-model"
 
 
 class Identity(Stored):
@@ -27,7 +30,12 @@ class StudyFolder:
 
     @classmethod
     def create(
-        cls, path: Path, plan: Plan, address: Address, bind: Address | None = None
+        cls,
+        path: Path,
+        plan: Plan,
+        address: Address,
+        bind: Address | None = None,
+        earlier: Model | None = None,
     ) -> "StudyFolder":
         if address.ip and address.ip.is_unspecified:
             raise UsageError(
@@ -42,6 +50,8 @@ class StudyFolder:
         )
         folder = cls(path, identity)
         write_plan(folder.plan_file, plan)
+        if earlier:
+            save_model(earlier, path / _EARLIER)
         write_certificates(folder.tls, identity.study, address)
         write_json(path / "study.json", identity)
         return folder
@@ -70,6 +80,9 @@ class StudyFolder:
 
     def plan(self) -> Plan:
         return read_plan(self.plan_file)
+
+    def earlier_model(self) -> Model | None:
+        return load_model(self.path / _EARLIER) if (self.path / _EARLIER).exists() else None
 
     def coordinator(self) -> Coordinator:
         ca = (self.tls / "ca.crt").read_text()

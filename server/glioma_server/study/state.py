@@ -6,14 +6,16 @@ from pathlib import Path
 from pydantic import ConfigDict
 
 from glioma_common.arrays import Array, Arrays, prefixed, under
+from glioma_common.checkpoints import load_checkpoint, save_checkpoint
 from glioma_common.evidence import Held
 from glioma_common.fusion import Calibration
-from glioma_common.model import GanSpec, Manifest, Model
+from glioma_common.model import Manifest, Model
 from glioma_common.plan import Plan
 from glioma_common.schema import Stored
+from glioma_common.specs import GanSpec
 from glioma_common.terminal import say
 from glioma_server.study.census import Census
-from glioma_server.study.checkpoints import load_checkpoint, save_checkpoint
+from glioma_server.study.status import Board
 
 _FILE = "study.safetensors"
 
@@ -29,6 +31,7 @@ class Record(Stored):
     losses: dict[str, list[float]] = {}
     conclusions: dict[str, str] = {}
     gan: GanSpec | None = None
+    prototypes_selected: bool = False
     fusion: Calibration
 
 
@@ -44,19 +47,15 @@ class Study:
     model: Model
     totals: Arrays = field(default_factory=dict)
     """Sums that later stages or the results need, under the name of their stage."""
+    earlier: Model | None = None
+    """The model that `--from` named."""
+    board: Board = field(default_factory=Board)
 
     @classmethod
     def begin(cls, checkpoints: Path, plan: Plan) -> "Study":
-        manifest = Manifest(
-            task=plan.task,
-            synthetic=plan.synthetic,
-            slices=plan.slices,
-            mri=plan.mri,
-            fusion=plan.fusion,
-        )
         reason = "kept the default: there was nothing to fuse"
         fusion = Calibration(threshold=plan.fusion.threshold, n=0, reason=reason)
-        return cls(checkpoints, Record(plan=plan, fusion=fusion), Model(manifest))
+        return cls(checkpoints, Record(plan=plan, fusion=fusion), Model(Manifest.untrained(plan)))
 
     @classmethod
     def load(cls, checkpoints: Path) -> "Study | None":
@@ -70,6 +69,11 @@ class Study:
         saved = _Saved(record=self.record, manifest=self.model.manifest)
         arrays = prefixed("model", self.model.arrays) | prefixed("totals", self.totals)
         save_checkpoint(self.checkpoints / _FILE, saved, arrays)
+
+    def start_from(self, earlier: Model | None) -> None:
+        self.earlier = earlier
+        if earlier and earlier.manifest.synthetic:
+            self.model = self.model.with_part("synthetic", True)
 
     def conclude(self, stage: str, conclusion: str) -> None:
         self.record.conclusions[stage] = conclusion
@@ -85,7 +89,12 @@ class Study:
 
     def validation_arrays(self) -> Arrays:
         """The model's, and the cross-fitted ones that stand in for it on validation patients."""
-        return self.model.arrays | under("held_out", self.totals)
+        return self.model.predictor_arrays() | under("held_out", self.totals)
+
+    @property
+    def reviewable(self) -> bool:
+        """Prototypes from feature files have no pictures."""
+        return bool(self.record.prototypes_selected and self.model.manifest.encoder)
 
     @property
     def plan(self) -> Plan:

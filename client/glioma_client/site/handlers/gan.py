@@ -15,16 +15,16 @@ from glioma_client.site.handlers.training import train_round
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, from_bytes, to_bytes, zeros
 from glioma_common.files import write_file
-from glioma_common.model import GanSpec
 from glioma_common.networks.table import build_network, load_weights, weights_of
 from glioma_common.requests import ScoreGenerators, TrainGan
+from glioma_common.specs import GanSpec
 
 
 def train_gan(site: Site, request: TrainGan, weights: Arrays) -> Arrays:
     spec = request.spec
     if not (scans := _paired_scans(site, spec)):
         return zeros(request.reply_layout(site.classes, weights))
-    data = site.keep(request.without_round(), lambda: SliceSet.of(scans, spec.size_px))
+    data = site.hold(request.without_round(), lambda: SliceSet.of(scans, spec.size_px))
     torch.manual_seed(seed_for(site.terms.seed, site.membership.site, "critics"))
     players = Adversaries(build_network(spec, weights), spec)
     if request.round and (earlier := _critics(site, request.round - 1)).exists():
@@ -72,7 +72,7 @@ def score_generators(site: Site, request: ScoreGenerators, weights: Arrays) -> A
 
 
 def _paired_scans(site: Site, spec: GanSpec) -> list[Scan]:
-    return [scan for _, scan in site.training_scans if directions_of(scan, spec)]
+    return [scan for _, scan in site.training_scans() if directions_of(scan, spec)]
 
 
 def _critics(site: Site, round_index: int) -> Path:

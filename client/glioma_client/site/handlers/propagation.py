@@ -14,7 +14,7 @@ _NOTE = "Model-labelled, not a diagnosis."
 
 def propagate(site: Site, request: Propagate, weights: Arrays) -> Arrays:
     reply = zeros(request.reply_layout(site.classes, weights))
-    nodes = [(p, scan) for p, scan in site.training_scans if usable(scan, request.spec)]
+    nodes = [(p, scan) for p, scan in site.training_scans() if usable(scan, request.spec)]
     known = [patient.label for patient, _ in nodes]
     labels, rows, classes = {}, [], site.terms.task.classes
     if None in known:

@@ -14,7 +14,7 @@ from glioma_common.requests import CompareSliceCnns, TrainSliceCnn
 
 
 def train_slice_cnn(site: Site, request: TrainSliceCnn, weights: Arrays) -> Arrays:
-    examples, data = site.keep(request.without_round(), lambda: _training_data(site, request))
+    examples, data = site.hold(request.without_round(), lambda: _training_data(site, request))
     if data is None:
         return zeros(request.reply_layout(site.classes, weights))
     network = build_network(request.spec, weights)

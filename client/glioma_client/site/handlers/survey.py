@@ -1,31 +1,84 @@
-"""Counts of what this site holds."""
+"""Counts of what this site holds, and the parts of the model that change those counts."""
+
+import math
+import statistics
+
+import numpy as np
 
 from glioma_client.cohort.patient import Patient
-from glioma_client.site.state import Site
+from glioma_client.site.state import RefusedError, Site
+from glioma_client.slides.features import difference
 from glioma_common.arrays import Arrays, zeros
-from glioma_common.requests import HOLDINGS, Survey
+from glioma_common.requests import HOLDINGS, SPEED_BINS, Keep, MeasureSpeed, Survey
+from glioma_common.specs import FeatureFileSpec
 from glioma_common.tasks import SPLITS
+from glioma_common.terminal import progress, say
+from glioma_common.wire import Refusal
 
 
 def survey(site: Site, request: Survey, arrays: Arrays) -> Arrays:
+    if not request.again:
+        site.keep(None)
     reply = zeros(request.reply_layout(site.classes, arrays))
-    for row, split in enumerate(SPLITS):
-        for patient in site.patients(split):
-            label = site.classes if patient.label is None else patient.label
-            held = _holdings(patient)
-            reply["patients"][row, label] += [holding in held for holding in HOLDINGS]
-            reply["unusable"] += bool(patient.problems)
-            if split == "train" and patient.scan:
-                # Rounded, so that it says no more than the size of the network's input needs.
-                reply["pixel_mm"] += round(patient.scan.pixel_mm, 1)
-    if width := site.feature_width():
-        reply["feature_widths"][width] = 1
+    everyone = [(row, p) for row, split in enumerate(SPLITS) for p in site.patients(split)]
+    for row, patient in progress(everyone, "Reading patients"):
+        held = _holdings(patient)
+        label = site.classes if patient.label is None else patient.label
+        reply["patients"][row, label] += [holding in held for holding in HOLDINGS]
+        reply["unusable"] += bool(patient.problems)
+        if SPLITS[row] == "train" and "mri" in held and patient.scan:
+            # Rounded, so that they say no more than the sizes of the networks' inputs need.
+            reply["sizes_mm"] += np.round(patient.scan.sizes_mm, 1)
+        for note in patient.problems + patient.remarks:
+            say(f"{patient.case.id}: {note}")
+    if kind := _usual_features(site):
+        reply["feature_widths"][kind.width] = reply["encoder_tags"][kind.encoder_tag] = 1
     reply["sites"] += reply["patients"][SPLITS.index("train")] > 0
     return reply
 
 
+def keep(site: Site, request: Keep, arrays: Arrays) -> Arrays:
+    if (
+        (wanted := request.manifest.feature_files)
+        and (own := _usual_features(site))
+        and (fault := difference(own, wanted, "the study"))
+    ):
+        raise RefusedError(
+            Refusal.FEATURES, f"This site's slides have {fault}. Use the study's encoder."
+        )
+    site.keep(site.model(request.manifest, arrays))
+    return {"sites": np.array(1)}
+
+
+def measure_speed(site: Site, request: MeasureSpeed, arrays: Arrays) -> Arrays:
+    from glioma_client.learning.speed import gigaflops
+
+    own = np.clip(round(2 * math.log2(gigaflops())), 0, SPEED_BINS - 1)
+    return {"sites": np.eye(SPEED_BINS, dtype=np.int64)[own]}
+
+
 def _holdings(patient: Patient) -> set[str]:
-    held = {"mri", *patient.scan.sequences} if patient.scan else set()
-    if patient.feature_width:
-        held |= {"slide", "both"} if patient.scan else {"slide"}
+    case, intake = patient.case, patient.intake
+    held: set[str] = set()
+    if case.has_mri and not case.has_mask and not intake.segmenter:
+        held.add("unmasked")
+    elif scan := patient.scan:
+        held |= {"mri", *scan.sequences, *scan.regions}
+        held |= set() if case.has_mask else {"predicted_mask"}
+    if intake.encoder or intake.feature_files:
+        held |= {"slide"} if patient.slides else set()
+    else:
+        held |= {"slide", "slide_files"} if patient.opened_slides else set()
+        held |= {"slide", "feature_files"} if patient.feature_kind else set()
+    held |= {"both"} if {"mri", "slide"} <= held else set()
     return held | {"any"} if held else held
+
+
+def _usual_features(site: Site) -> FeatureFileSpec | None:
+    """The width of most patients' feature files, and the encoder that most of those declare."""
+    kinds = [p.feature_kind for split in SPLITS for p in site.patients(split) if p.feature_kind]
+    if not kinds:
+        return None
+    width = statistics.mode(kind.width for kind in kinds)
+    tags = [kind.encoder_tag for kind in kinds if kind.width == width and kind.encoder_tag]
+    return FeatureFileSpec(width=width, encoder_tag=statistics.mode(tags or [0]))

@@ -16,7 +16,7 @@ from glioma_common.terminal import say
 
 def make_synthetic_patients(site: Site, request: Synthesise, arrays: Arrays) -> Arrays:
     generators = build_network(request.gan, under("generators", arrays)).eval()
-    real = [(p, scan) for p, scan in site.training_scans if usable(scan, request.spec)]
+    real = [(p, scan) for p, scan in site.training_scans() if usable(scan, request.spec)]
     labels = {p.case.id: k.label for k, p in training_labels(site, estimated=request.estimated)}
     made = {
         source: synthetic

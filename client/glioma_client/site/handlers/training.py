@@ -38,7 +38,7 @@ def train_round(
     say(f"Round {request.round + 1} of {request.training.rounds}: loss {loss:.3f}")
     reply["loss"] += loss * patients[SHARED]
     reply["patients"] += patients[SHARED]
-    trained = weights_of(network)
+    trained = weights_of(network, shared)
     for name, before in shared.items():
         if (behind := patients[group_of(name)]) >= FEWEST_PATIENTS:
             reply[f"update/{name}"][...] = (trained[name] - before) * behind

@@ -1,4 +1,4 @@
-"""Sums from which the coordinator fits the descriptor model, and judges it on held-out folds."""
+"""Sums from which the coordinator fits a linear model, and judges it on held-out folds."""
 
 import numpy as np
 
@@ -7,22 +7,29 @@ from glioma_client.learning.loop import seed_for
 from glioma_client.site.state import Site
 from glioma_common import logistic
 from glioma_common.arrays import Array, Arrays
+from glioma_common.descriptors import DESCRIPTORS
 from glioma_common.evidence import sum_gains
 from glioma_common.model import CROSS_FITTING_FOLDS
 from glioma_common.requests import ComparePenalties, SumGradients, SumMoments
 
 
-def rows_of(site: Site) -> Rows:
+def rows_of(site: Site, predictor: str) -> Rows:
     def make() -> Rows:
-        patients = [*site.labelled("train"), *site.labelled("validation")]
+        patients = [
+            (patient.case.id, label, values)
+            for label, patient in (*site.labelled("train"), *site.labelled("validation"))
+            if (values := patient.linear_inputs(predictor)) is not None
+        ]
+        features = (site.kept and site.kept.manifest.feature_width) or 0
+        width = len(DESCRIPTORS) if predictor == "descriptors" else features + 1
         seed = seed_for(site.terms.seed, site.membership.site)
-        return Rows.of([(label, p) for label, p in patients if p.scan], CROSS_FITTING_FOLDS, seed)
+        return Rows.of(patients, width, CROSS_FITTING_FOLDS, seed)
 
-    return site.keep(Rows, make)
+    return site.hold((Rows, predictor), make)
 
 
 def sum_moments(site: Site, request: SumMoments, arrays: Arrays) -> Arrays:
-    rows = rows_of(site)
+    rows = rows_of(site, request.predictor)
     return {
         "patients": np.bincount(rows.labels, minlength=site.classes),
         "counts": np.isfinite(rows.values).sum(0),
@@ -32,7 +39,7 @@ def sum_moments(site: Site, request: SumMoments, arrays: Arrays) -> Arrays:
 
 
 def sum_gradients(site: Site, request: SumGradients, arrays: Arrays) -> Arrays:
-    rows = rows_of(site)
+    rows = rows_of(site, request.predictor)
     # The last model leaves out a fold that nobody is in.
     taking_part = np.arange(CROSS_FITTING_FOLDS + 1)[:, None] != rows.folds
     weights = taking_part * np.array(request.class_weights)[rows.labels]
@@ -43,7 +50,7 @@ def sum_gradients(site: Site, request: SumGradients, arrays: Arrays) -> Arrays:
 
 
 def compare_penalties(site: Site, request: ComparePenalties, arrays: Arrays) -> Arrays:
-    rows, models = rows_of(site), arrays["coefficients"]
+    rows, models = rows_of(site, request.predictor), arrays["coefficients"]
     outcomes = [
         (label, logistic.probabilities(inputs, models[:, fold]))
         for inputs, label, fold in zip(_inputs(rows, arrays), rows.labels, rows.folds, strict=True)

@@ -1,0 +1,52 @@
+"""Random changes to volumes, made on the training device."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_TURN, _ZOOM = math.radians(20), 0.2
+_GAIN, _OFFSET, _BIAS_FIELD, _NOISE = 0.25, 0.2, 0.25, 0.12
+# A tumour's contrast is what differs most between patients, and faint ones are the ones missed.
+_FAINTEST, _STRONGEST = 0.4, 1.25
+_CHANCE_OF_CONTRAST, _CHANCE_OF_BLUR = 0.5, 0.2
+
+
+def random_view(
+    volume: Tensor, centre: Tensor, shape: tuple[int, ...], voxel_mm: tuple[float, ...]
+) -> Tensor:
+    """A patch of `volume`, [channel, x, y, z], about `centre`: turned, zoomed and mirrored."""
+    spacing, size = torch.tensor(voxel_mm), torch.tensor(volume.shape[1:])
+    # Thick slices turn only in their plane.
+    about_x, about_y, about_z = (torch.rand(3) * 2 - 1) * _TURN * spacing[0] / spacing[[2, 2, 0]]
+    turn = torch.tensor([[0, -about_z, about_y], [about_z, 0, -about_x], [-about_y, about_x, 0]])
+    stretch = ((torch.rand(1) * 2 - 1) * _ZOOM).exp().repeat(3)
+    stretch[0] *= torch.randint(2, ()) * 2 - 1
+    # The grid runs from -1 to 1, and lists the axes backwards.
+    with torch.autocast(volume.device.type, enabled=False):
+        in_mm = turn.matrix_exp() * stretch * spacing * torch.tensor(shape)
+        linear = (in_mm / (spacing * size)[:, None]).flip(0, 1)
+        shift = ((2 * centre + 1) / size - 1).flip(0)
+        matrix = torch.cat([linear, shift[:, None]], 1).to(volume.device)
+        grid = functional.affine_grid(matrix[None], [1, 1, *shape], align_corners=False)
+        return functional.grid_sample(volume[None].float(), grid, align_corners=False)[0]
+
+
+def vary_intensities(images: Tensor, tumour: Tensor) -> Tensor:
+    """As another scanner, and another tumour, might show them. Zero stays zero."""
+
+    def uniform(low: float, high: float, *grid: int) -> Tensor:
+        shape = (*images.shape[:2], *(grid or (1, 1, 1)))
+        return low + (high - low) * torch.rand(shape, device=images.device)
+
+    inside = images != 0
+    contrast = (uniform(_FAINTEST, _STRONGEST) - 1) * (uniform(0, 1) < _CHANCE_OF_CONTRAST)
+    images = images * (uniform(1 - _GAIN, 1 + _GAIN) * (1 + contrast * tumour))
+    if torch.rand(()) < _CHANCE_OF_BLUR:
+        axis = int(torch.randint(2, 5, ()))
+        blurred = (images.roll(1, axis) + images + images.roll(-1, axis)) / 3
+        images = images.lerp(blurred, uniform(0, 1))
+    field = uniform(-_BIAS_FIELD, _BIAS_FIELD, 3, 3, 3) + uniform(-_OFFSET, _OFFSET)
+    images += functional.interpolate(field, images.shape[2:], mode="trilinear", align_corners=True)
+    return images.addcmul_(torch.randn_like(images), uniform(0, _NOISE)) * inside

@@ -1,0 +1,56 @@
+"""The volume CNN's loss, and what it makes of a patient."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from glioma_client.cohort.patient import Patient
+from glioma_client.learning.augmentation_3d import random_view
+from glioma_client.learning.hardware import best_hardware
+from glioma_client.learning.loop import BatchLoss, weighted_entropy
+from glioma_client.mri.scan import SHAPE_VOXEL_MM, SHAPE_VOXELS
+from glioma_common.answers import Answer
+from glioma_common.regions import REGIONS
+from glioma_common.specs import VolumeCnnSpec
+
+_SHIFT_VOXELS = 2
+
+
+def has_regions(patient: Patient, spec: VolumeCnnSpec) -> bool:
+    """A region that a mask does not tell apart would pass for one that the tumour lacks."""
+    return bool(patient.scan and set(spec.regions) <= set(patient.scan.regions))
+
+
+def volume_loss(
+    network: nn.Module,
+    patients: Sequence[Patient],
+    spec: VolumeCnnSpec,
+    class_weights: Sequence[float],
+) -> BatchLoss:
+    device = best_hardware().device
+    labels = torch.tensor([patient.label for patient in patients], device=device)
+    ages = torch.tensor([patient.age_score for patient in patients], device=device)
+
+    def view(patient: Patient) -> Tensor:
+        centre = (SHAPE_VOXELS - 1) / 2 + (torch.rand(3) * 2 - 1) * _SHIFT_VOXELS
+        shape = _shape(patient, spec).to(device)
+        return random_view(shape, centre, (SHAPE_VOXELS,) * 3, (SHAPE_VOXEL_MM,) * 3)
+
+    def loss(batch: Tensor) -> Tensor:
+        shapes = torch.stack([view(patients[index]) for index in batch.tolist()])
+        return weighted_entropy(network(shapes, ages[batch]), labels[batch], class_weights)
+
+    return loss
+
+
+@torch.inference_mode()
+def examine_volume(network: nn.Module, patient: Patient, spec: VolumeCnnSpec) -> Answer:
+    shape = _shape(patient, spec)
+    logits = network(torch.stack([shape, shape.flip(1)]), torch.tensor([patient.age_score] * 2))
+    return Answer.most_probable(logits.double().softmax(1).mean(0).numpy())
+
+
+def _shape(patient: Patient, spec: VolumeCnnSpec) -> Tensor:
+    assert patient.scan
+    return torch.from_numpy(patient.scan.shape[[REGIONS.index(r) for r in spec.regions]]).float()

@@ -1,0 +1,49 @@
+"""Training the segmenter on the supplied masks."""
+
+from glioma_client.cohort.patient import Patient
+from glioma_client.mri.brain import brain_of
+from glioma_client.mri.imaging import Imaging
+from glioma_client.site.handlers.training import train_round
+from glioma_client.site.state import Site
+from glioma_common.arrays import Arrays
+from glioma_common.networks.table import build_network
+from glioma_common.requests import TrainSegmenter
+from glioma_common.specs import SegmenterSpec
+from glioma_common.terminal import progress
+
+
+def train_segmenter(site: Site, request: TrainSegmenter, weights: Arrays) -> Arrays:
+    # Late, since MONAI takes seconds to load.
+    from glioma_client.learning.segmentation import MaskedBrain, segmentation_loss
+
+    spec = request.spec
+    masked = [
+        (patient, scan)
+        for patient, scan in site.training_scans()
+        if patient.case.has_mask and set(scan.sequences) & set(spec.sequences)
+    ]
+    brains = site.hold(
+        request.without_round(),
+        lambda: [
+            MaskedBrain.of(**_brain(patient, spec), known=scan.regions)
+            for patient, scan in progress(masked, "Preparing volumes")
+        ],
+    )
+    network = build_network(spec, weights)
+    return train_round(
+        site,
+        request,
+        weights,
+        network,
+        segmentation_loss(network, brains, spec, request.sequence_dropout),
+        examples=len(brains),
+        groups_by_patient=[(*scan.sequences, *scan.regions) for _, scan in masked],
+    )
+
+
+def _brain(patient: Patient, spec: SegmenterSpec) -> Arrays:
+    def make(imaging: Imaging) -> Arrays:
+        brain = brain_of(imaging.bare, spec.voxel_mm)
+        return {"images": brain.images, "regions": brain.regions(imaging.supplied).astype("f2")}
+
+    return patient.intake.from_mri(patient.case, f"brain/{spec.voxel_mm}", make)

@@ -1,0 +1,65 @@
+"""Hsu's segmenter: MONAI's 3D residual U-Net, for any subset of the sequences.
+
+Ours: the U-Net works at half the resolution, where a processor can afford it, and a small layer at
+each voxel sharpens its output with that voxel's own intensities.
+"""
+
+import torch
+from monai.networks.nets.unet import UNet
+from torch import Tensor, nn
+from torch.nn import functional
+
+from glioma_common.regions import REGIONS
+from glioma_common.specs import SegmenterSpec
+from glioma_common.tasks import SEQUENCES
+
+_FINE = 8
+# Tumour is rare, and a network that starts by saying so need not spend its first steps on that.
+_PRIOR_LOGIT = -3.0
+
+
+class Segmenter(nn.Module):
+    def __init__(self, spec: SegmenterSpec) -> None:
+        super().__init__()
+        width = spec.width
+        stems: dict[str, nn.Module] = {
+            name: nn.ParameterDict(
+                {
+                    "coarse": torch.randn(width, 1, 4, 4, 4) / 16,
+                    "fine": torch.randn(_FINE, 1, 1, 1, 1) / 2,
+                }
+            )
+            for name in SEQUENCES
+        }
+        heads: dict[str, nn.Module] = {
+            name: nn.ParameterDict(
+                {"weight": torch.randn(1, _FINE, 1, 1, 1) / 4, "bias": torch.tensor([_PRIOR_LOGIT])}
+            )
+            for name in REGIONS
+        }
+        self.parts = nn.ModuleDict(stems | heads)
+        self.stem_bias = nn.Parameter(torch.zeros(width))
+        self.unet = UNet(
+            spatial_dims=3,
+            in_channels=width,
+            out_channels=width,
+            channels=(width, 2 * width, 3 * width, 4 * width),
+            strides=(1, 2, 2),
+            num_res_units=2,
+            act=("leakyrelu", {"inplace": True}),
+            norm=("group", {"num_groups": 4}),
+        )
+        self.up = nn.ConvTranspose3d(width, _FINE, 2, 2)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits [patch, region, x, y, z]. A missing sequence is all zeros."""
+        coarse = functional.conv3d(images, self._stems("coarse"), self.stem_bias, 2, 1)
+        context = self.up(self.unet(functional.leaky_relu(coarse)))
+        fine = functional.leaky_relu(context + functional.conv3d(images, self._stems("fine")), 0.1)
+        return functional.conv3d(fine, self._heads("weight"), self._heads("bias"))
+
+    def _stems(self, kind: str) -> Tensor:
+        return torch.cat([self.get_parameter(f"parts.{name}.{kind}") for name in SEQUENCES], 1)
+
+    def _heads(self, kind: str) -> Tensor:
+        return torch.cat([self.get_parameter(f"parts.{name}.{kind}") for name in REGIONS])

@@ -1,0 +1,139 @@
+"""Class-balanced logistic models with age: on tumour descriptors, and on the mean patch feature.
+
+Each equals the pooled fit. They are cheap, so they learn from training and validation patients
+alike, and are cross-fitted: a model without each fold is fitted in the same rounds.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+
+from glioma_common.arrays import Array, Arrays, prefixed, under
+from glioma_common.descriptors import DESCRIPTORS
+from glioma_common.errors import GliomaError
+from glioma_common.evidence import choose
+from glioma_common.model import CROSS_FITTING_FOLDS
+from glioma_common.plan import LinearPredictor
+from glioma_common.requests import ComparePenalties, SumGradients, SumMoments
+from glioma_common.specs import LinearSpec
+from glioma_server.federation.verb import Federation
+from glioma_server.stages.skip import SkipStage, require_trainable
+from glioma_server.study.census import balanced_weights
+from glioma_server.study.state import Study
+
+_PENALTY_FACTORS = (1, 0.1, 10)
+_FEWEST_VALUES = 5
+# Only keeps the intercept of an absent class finite.
+_INTERCEPT_PENALTY = 1e-3
+# Age is one number that means the same in every hospital, beside hundreds that do not.
+_AGE_PENALTY_BESIDE_FEATURES = 3
+
+
+def descriptors(study: Study, federation: Federation) -> None:
+    require_trainable(study, "descriptors", "mri")
+    settings = study.plan.descriptors
+    scaling, patients = _prepare(study, federation, "descriptors", "mri", "slice_cnn")
+    if settings.age_only:
+        scaling["scale"][:-1] = 0
+    if not scaling["scale"].any():
+        raise SkipStage("too few patients have an age or another descriptor")
+    penalties = settings.penalty * np.array(_PENALTY_FACTORS)
+    ridges = np.outer(penalties, np.ones(len(DESCRIPTORS)))
+    models = _fit(federation, "descriptors", scaling, patients, ridges)
+    total = federation.sum(ComparePenalties(), scaling | {"coefficients": models})
+    choice = choose(total, study.held_classes(), "cross-fitted")
+    _adopt(study, "descriptors", penalty := penalties[choice.index], scaling, models[choice.index])
+    verb = "moved to the" if choice.index else "kept the default"
+    study.conclude("descriptors", f"{verb} penalty {penalty:g}: {choice.reason}")
+
+
+def slide_linear(study: Study, federation: Federation) -> None:
+    """The penalty is not tuned: folds within hospitals would reward learning their stains."""
+    require_trainable(study, "slide_linear", "slide")
+    scaling, patients = _prepare(study, federation, "slide_linear", "slide", "attention")
+    features = len(scaling["mean"]) - 1
+    penalty = study.plan.slide_linear.penalty or features / 2
+    ridges = np.array([[penalty] * features + [_AGE_PENALTY_BESIDE_FEATURES]])
+    (models,) = _fit(federation, "slide_linear", scaling, patients, ridges)
+    _adopt(study, "slide_linear", penalty, scaling, models)
+
+
+def moments_of(study: Study, federation: Federation, predictor: LinearPredictor) -> Arrays:
+    """Asked for once."""
+    if not under(key := f"moments/{predictor}", study.totals):
+        features = study.model.manifest.feature_width or 0
+        inputs = len(DESCRIPTORS) if predictor == "descriptors" else features + 1
+        study.totals |= prefixed(
+            key, federation.sum(SumMoments(predictor=predictor, inputs=inputs))
+        )
+    return under(key, study.totals)
+
+
+def spread_of(moments: Arrays) -> tuple[Array, Array]:
+    """Each input's mean and standard deviation."""
+    counts = np.maximum(moments["counts"], 1)
+    mean = moments["sums"] / counts
+    return mean, np.sqrt(np.maximum(moments["squares"] / counts - mean**2, 0))
+
+
+def _prepare(
+    study: Study, federation: Federation, predictor: LinearPredictor, holding: str, network: str
+) -> tuple[Arrays, Array]:
+    """Each input's mean and one over its deviation (0 if unused), and the patients per class."""
+    moments = moments_of(study, federation, predictor)
+    if np.count_nonzero(moments["patients"]) < 2:
+        raise SkipStage("fewer than two classes have a site with several patients")
+    for index, name in study.held_classes().items():
+        if not moments["patients"][index]:
+            modality = "MRI" if holding == "mri" else "slides"
+            reason = f"no site has two {name} patients with {modality}, so it could never say that"
+            # Its weight would outvote a network that has learned the class.
+            learned = study.census.per_class("train", holding)[index]
+            if learned and getattr(study.model.manifest, network):
+                raise SkipStage(reason)
+            study.record.skipped[f"{predictor} of {name}"] = reason
+    mean, deviation = spread_of(moments)
+    used = (moments["counts"] >= _FEWEST_VALUES) & (deviation > 1e-5)
+    return {"mean": mean, "scale": used / np.where(used, deviation, 1)}, moments["patients"]
+
+
+def _adopt(study: Study, predictor: str, penalty: float, scaling: Arrays, models: Array) -> None:
+    arrays = scaling | {"coefficients": models[-1]}
+    study.model = study.model.with_part(predictor, LinearSpec(penalty=penalty), arrays)
+    study.totals[f"held_out/{predictor}/by_fold"] = models[:-1]
+
+
+def _fit(
+    federation: Federation,
+    predictor: LinearPredictor,
+    scaling: Arrays,
+    patients: Array,
+    penalties: Array,
+) -> Array:
+    """Coefficients [penalty, fold left out (none last), input, class], by L-BFGS.
+
+    Newton's method would take fewer rounds, but a small site's Hessians give its patients away.
+    """
+    shape = (len(penalties), CROSS_FITTING_FOLDS + 1, penalties.shape[1] + 1, len(patients))
+    ridge = np.full(shape, _INTERCEPT_PENALTY)
+    # Two classes' coefficients mirror each other, and each carries half of their difference.
+    ridge[:, :, :-1] = penalties[:, None, :, None] * (2 if len(patients) == 2 else 1)
+    # Steps in units of the rough curvature, so that all the models converge together.
+    unit = (ridge + patients.sum() / 4) ** -0.5
+    request = SumGradients(predictor=predictor, class_weights=balanced_weights(patients))
+
+    def objective(steps: Array) -> tuple[float, Array]:
+        models = steps.reshape(shape) * unit
+        total = federation.sum(request, scaling | {"coefficients": models})
+        loss = total["losses"].sum() + (ridge * models**2).sum() / 2
+        return loss, ((total["gradients"] + ridge * models) * unit).ravel()
+
+    options = {
+        "maxcor": 30,
+        "maxiter": 300,
+        "gtol": 1e-3 if predictor == "descriptors" else 1e-2,
+        "ftol": 0,
+    }
+    found = minimize(objective, np.zeros(unit.size), jac=True, method="L-BFGS-B", options=options)
+    if np.abs(found.jac).max() > 0.1:
+        raise GliomaError(f"The logistic model did not converge. Raise {predictor}.penalty.")
+    return np.asarray(found.x.reshape(shape) * unit)

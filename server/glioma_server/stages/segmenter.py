@@ -1,0 +1,82 @@
+"""Hsu's segmenter, which then gives a mask to each patient who has none."""
+
+import math
+
+from glioma_common.arrays import under
+from glioma_common.regions import REGIONS
+from glioma_common.requests import TrainSegmenter
+from glioma_common.specs import SegmenterSpec
+from glioma_common.tasks import SEQUENCES
+from glioma_server.federation.verb import Federation
+from glioma_server.stages.rounds import starting_weights, train_in_rounds
+from glioma_server.stages.skip import SkipStage
+from glioma_server.stages.survey import hand_over, survey_again
+from glioma_server.study.state import Study
+
+_FEWEST_MASKS = 5
+# What 2 cores get through in about a quarter of a minute.
+_PATCHES_PER_ROUND = 300
+# The whole tumour alone is learned much sooner than the regions within it.
+_SHARE_FOR_BINARY_MASKS = 1 / 3
+_MOST_EPOCHS = 50
+
+
+def segmenter(study: Study, federation: Federation) -> None:
+    if request := segmenter_request(study):
+        spec = request.spec
+        start = starting_weights(study, "segmenter", spec)
+        weights = train_in_rounds(study, federation, "segmenter", request, start)
+        found = f"learned {', '.join(spec.regions)} from {study.census.training('mri')} masks"
+    else:
+        assert study.earlier and study.earlier.manifest.segmenter
+        spec, weights = study.earlier.manifest.segmenter, under("segmenter", study.earlier.arrays)
+        found = "took the earlier model's as it is, for want of masks"
+    study.model = study.model.with_part("segmenter", spec, weights)
+    hand_over(study, federation, "segmenter")
+    if unmasked := study.census.everyone("unmasked"):
+        survey_again(study, federation)
+        found += f"; gave {study.census.everyone('predicted_mask')} of {unmasked} patients a mask"
+    study.conclude("segmenter", found)
+
+
+def segmenter_request(study: Study) -> TrainSegmenter | None:
+    """None if an earlier model's segmenter is to be used as it is."""
+    plan, census, settings = study.plan, study.census, study.plan.segmenter
+    if not (plan.asks_for("segmenter") or (census.everyone("unmasked") and plan.reads("mri"))):
+        raise SkipStage(f"the plan asks only for {', '.join(plan.only)}")
+    earlier = study.earlier.manifest.segmenter if study.earlier else None
+    if (masks := census.training("mri")) < _FEWEST_MASKS:
+        if not census.everyone("mri") + census.everyone("unmasked"):
+            raise SkipStage("no patient has MRI")
+        if earlier:
+            return None
+        raise SkipStage(
+            f"{masks} training patients have a tumour mask, and it needs {_FEWEST_MASKS}. To take "
+            "the segmenter of an earlier model, start the study with --from MODEL"
+        )
+    regions = tuple(name for name in REGIONS if census.training(name) >= _FEWEST_MASKS)
+    held = {*census.sequences(labelled=False), *(earlier.sequences if earlier else ())}
+    learned = {"regions": regions, "sequences": tuple(name for name in SEQUENCES if name in held)}
+    spec = SegmenterSpec(**(dict(earlier) if earlier else _sizes(study)) | learned)
+    patches = _PATCHES_PER_ROUND * (1 if len(regions) > 1 else _SHARE_FOR_BINARY_MASKS)
+    epochs = settings.training.epochs or min(math.ceil(patches / masks), _MOST_EPOCHS)
+    return TrainSegmenter(
+        round=0,
+        training=settings.training.model_copy(update={"epochs": epochs}),
+        spec=spec,
+        sequence_dropout=settings.sequence_dropout,
+    )
+
+
+def _sizes(study: Study) -> dict[str, object]:
+    """No finer, and no taller, than the scans are."""
+    settings, (pixel, thickness, height) = study.plan.segmenter, study.census.sizes_mm()
+    voxel_mm = [min(max(settings.voxel_mm, round(mm)), 12) for mm in (pixel, pixel, thickness)]
+    sides_mm = [settings.patch_mm, settings.patch_mm, min(settings.patch_mm, height)]
+    patch = [8 * round(side / mm / 8) for side, mm in zip(sides_mm, voxel_mm, strict=True)]
+    return {
+        "network": settings.network,
+        "width": settings.width,
+        "voxel_mm": voxel_mm,
+        "patch": [min(max(side, 16), 192) for side in patch],
+    }

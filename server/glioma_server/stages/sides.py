@@ -1,0 +1,52 @@
+"""One answer per side: how much each predictor counts, and how sharp their mean is."""
+
+from typing import Literal
+
+from glioma_common.evidence import choose
+from glioma_common.plan import Mixture
+from glioma_common.requests import CompareMixtures
+from glioma_server.federation.verb import Federation
+from glioma_server.stages.skip import SkipStage
+from glioma_server.study.state import Study
+
+_SHARPNESS_FACTORS = (1, 0.5, 0.7, 1.4, 2, 3)
+
+
+def mri(study: Study, federation: Federation) -> None:
+    members = study.model.manifest.members("mri")
+    alternatives = [dict.fromkeys(members, 1 / 3), *({member: 1.0} for member in members)]
+    _calibrate(study, federation, "mri", alternatives if len(members) > 1 else [])
+
+
+def slide(study: Study, federation: Federation) -> None:
+    """The weights stay: validation patients would favour what has learned their own stain."""
+    _calibrate(study, federation, "slide", [])
+
+
+def require_side(study: Study, side: str) -> list[str]:
+    if not (members := study.model.manifest.members(side)):
+        raise SkipStage(f"there is no {'MRI' if side == 'mri' else side} predictor")
+    if not study.plan.calibrate:
+        raise SkipStage("the plan turns calibration off")
+    return members
+
+
+def _calibrate(
+    study: Study,
+    federation: Federation,
+    side: Literal["mri", "slide"],
+    other_weights: list[dict[str, float]],
+) -> None:
+    members, default = require_side(study, side), getattr(study.plan, side)
+    candidates = tuple(
+        Mixture(weights=weights, sharpness=min(default.sharpness * factor, 100))
+        for weights in (default.weights, *other_weights)
+        for factor in _SHARPNESS_FACTORS
+    )
+    request = CompareMixtures(manifest=study.model.manifest, side=side, candidates=candidates)
+    total = federation.sum(request, study.validation_arrays())
+    choice = choose(total, study.held_classes(), "validation")
+    study.model = study.model.with_part(side, chosen := candidates[choice.index])
+    weights = ", ".join(f"{name} {chosen.weights.get(name, 0):.2g}" for name in members)
+    verb = "moved to" if choice.index else "kept the default"
+    study.conclude(side, f"{verb} {weights}, sharpness {chosen.sharpness:g}: {choice.reason}")

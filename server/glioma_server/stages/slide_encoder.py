@@ -1,0 +1,93 @@
+"""What turns slides into features: a fine-tuned encoder or, for feature files, the sites' own."""
+
+import numpy as np
+
+from glioma_common.arrays import Arrays, under
+from glioma_common.encoder_spec import EncoderSpec
+from glioma_common.errors import GliomaError
+from glioma_common.requests import TrainEncoder
+from glioma_server.federation.verb import Federation
+from glioma_server.stages.rounds import train_in_rounds
+from glioma_server.stages.skip import SkipStage, require_classes
+from glioma_server.stages.survey import hand_over, survey_again
+from glioma_server.study.census import balanced_weights
+from glioma_server.study.state import Study
+
+
+def slide_encoder(study: Study, federation: Federation) -> None:
+    before = study.census.everyone("slide")
+    if slide_source(study) == "feature_files":
+        study.model = study.model.with_part("feature_files", kind := study.census.feature_files())
+        hand_over(study, federation, "feature_files")
+        found = f"uses the sites' feature files, of {kind.width} features per patch"
+    else:
+        spec, weights = starting_encoder(study)
+        study.model = study.model.with_part("encoder", spec, weights)
+        hand_over(study, federation, "encoder")
+        found = f"uses {spec.architecture}, {_fine_tune(study, federation, spec, weights)}"
+    survey_again(study, federation)
+    if lost := before - study.census.everyone("slide"):
+        found += f"; {lost} patients' slides cannot be used, and their sites' output says why"
+    study.conclude("slide_encoder", found)
+
+
+def slide_source(study: Study) -> str:
+    plan, census = study.plan, study.census
+    if not plan.reads("slide"):
+        raise SkipStage("the plan asks for no slide predictor")
+    require_classes(study, "slide")
+    commoner = max("slide_files", "feature_files", key=census.training)
+    source = plan.encoder.source or commoner
+    require_classes(study, source)
+    return source
+
+
+def starting_encoder(study: Study) -> tuple[EncoderSpec, Arrays]:
+    """Only the coordinator ever loads pretrained weights: sites may have no internet."""
+    plan, settings = study.plan, study.plan.encoder
+    if study.earlier and (spec := study.earlier.manifest.encoder):
+        if spec.size_px != plan.patches.size_px:
+            raise GliomaError(
+                f"The earlier model's encoder takes patches of {spec.size_px} px, but the plan has "
+                f"{plan.patches.size_px}. Copy `patches` from that model's manifest into the plan."
+            )
+        spec = spec.model_copy(update={"trained_blocks": settings.trained_blocks})
+        return spec, under("encoder", study.earlier.arrays)
+    from glioma_server.study.pretrained import load_encoder
+
+    return load_encoder(
+        settings.architecture,
+        settings.weights,
+        settings.arguments,
+        size_px=plan.patches.size_px,
+        trained_blocks=settings.trained_blocks,
+        seed=plan.seed,
+        relative_to=study.checkpoints.parent,
+    )
+
+
+def _fine_tune(study: Study, federation: Federation, spec: EncoderSpec, weights: Arrays) -> str:
+    if not spec.trained_blocks:
+        return "frozen"
+    from glioma_common.networks.encoder import Encoder
+
+    settings, patients = study.plan.encoder, study.census.per_class("train", "slide_files")
+    start = {f"encoder.{k}": array for k, array in Encoder(spec, weights).trained_weights().items()}
+    classifier = {
+        "classifier.weight": np.zeros((len(patients), spec.width), np.float32),
+        "classifier.bias": np.zeros(len(patients), np.float32),
+    }
+    request = TrainEncoder(
+        round=0,
+        training=settings.training,
+        class_weights=balanced_weights(patients),
+        patches_per_slide=settings.training_patches,
+    )
+    try:
+        tuned = train_in_rounds(study, federation, "slide_encoder", request, start | classifier)
+    except SkipStage as reason:
+        return f"frozen: {reason}"
+    trained = {name.removeprefix("encoder."): tuned[name] for name in start}
+    study.model = study.model.with_part("encoder", spec, trained)
+    hand_over(study, federation, "encoder", trained)
+    return f"with {sum(array.size for array in trained.values()):,} of its weights fine-tuned"
