@@ -22,7 +22,17 @@ def cohort(tmp_path_factory):
     from glioma_server.simulation.synthetic import write_synthetic_cohort
 
     folder = tmp_path_factory.mktemp("cohort")
-    write_synthetic_cohort(folder, sites=3, seed=1, patients=120)
+    write_synthetic_cohort(folder, sites=3, seed=1, patients=120, feature_files=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def slide_cohort(tmp_path_factory):
+    """A smaller one, with slide files in place of feature files."""
+    from glioma_server.simulation.synthetic import write_synthetic_cohort
+
+    folder = tmp_path_factory.mktemp("slide_cohort")
+    write_synthetic_cohort(folder, sites=3, seed=2, patients=60)
     return folder
 
 

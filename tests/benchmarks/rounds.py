@@ -81,9 +81,8 @@ def time_ours(work, rounds):
     from glioma_client.site.join import join_study
     from glioma_common.enrolment import Invite
     from glioma_common.model import SliceCnnSpec
-    from glioma_common.requests import TrainSliceCnn
+    from glioma_common.requests import Terms, TrainSliceCnn
     from glioma_common.schema import read_json
-    from glioma_server.coordinator import terms_of
     from glioma_server.federation.link.link import open_link
     from glioma_server.federation.verb import Federation
     from glioma_server.study.roster import Roster
@@ -109,7 +108,7 @@ def time_ours(work, rounds):
             join_study(Home(work / site), read_json(Invite, invite), work)
             stack.enter_context(running(sys.executable, __file__, "--site", work / site))
         wait_until(lambda: len(link.online()) == len(SITES))
-        federation = Federation(link.grid, link.nodes, terms_of(folder, plan))
+        federation = Federation(link.grid, link.nodes, Terms.of(folder.identity.study, plan))
 
         def one_round(values):
             weights = np.random.default_rng().random(values, np.float32)

@@ -46,7 +46,7 @@ def test_bad_data_leaves_as_a_code_only(local):
 
 
 def test_a_site_withholds_a_reply_that_breaks_the_layout(local, monkeypatch):
-    spoiled = zeros(Survey().reply_layout(3, {})) | {"pixel_mm": np.array(np.nan)}
+    spoiled = zeros(Survey().reply_layout(3, {})) | {"sizes_mm": np.full(3, np.nan)}
     monkeypatch.setitem(HANDLERS, Survey, lambda *_: spoiled)
     assert refusal(local)[0] == Refusal.BAD_REPLY
 

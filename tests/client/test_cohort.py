@@ -6,7 +6,7 @@ from glioma_client.cohort.sheet import Entry
 from glioma_common.errors import GliomaError
 from glioma_common.tasks import TASKS
 
-EXPECTED = {"007": Entry(0, 41.5, "test"), "b": Entry(1), "c": Entry()}
+EXPECTED = {"007": Entry(0, 41.5, split="test"), "b": Entry(1), "c": Entry()}
 
 
 @pytest.fixture

@@ -51,11 +51,12 @@ def test_a_patient_who_cannot_be_predicted_keeps_a_row_with_the_reason(copy, pre
     assert "No files" in rows["no-files"]["note"]
 
 
-def test_labels_are_not_read_and_a_bad_age_is_only_noted(copy, predict, tmp_path):
+def test_a_bad_label_or_age_is_only_noted(copy, predict, tmp_path):
     copy("old"), copy("unknown")
     (tmp_path / "data" / "cases.csv").write_text("id,age,subtype\nold,90+,pending\n")
     rows = predict()
     assert "Age not used" in rows["old"]["note"]
+    assert "Label not used" in rows["old"]["note"]
     assert rows["old"]["mri_p_astrocytoma"] == rows["unknown"]["mri_p_astrocytoma"]
 
 

@@ -7,8 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glioma_client.learning import prototypes
-from glioma_client.learning.prototypes import select_prototypes, unit_length, vote, without_majority
-from glioma_client.slides.features import feature_width, read_features
+from glioma_client.learning.graph import unit_length
+from glioma_client.learning.prototypes import (
+    common_to_all,
+    cosines,
+    select_prototypes,
+    vote,
+    without_majority,
+)
+from glioma_client.slides.features import encoder_tag, kind_of, read_feature_file
 from glioma_common.errors import GliomaError
 
 
@@ -45,14 +52,34 @@ def test_no_patient_supplies_over_half_even_if_all_patches_are_alike(seed, count
 
 
 def test_one_patch_is_not_certainty_and_a_class_without_prototypes_gets_no_vote():
-    means = np.array([[0.0, 0], [1, 0], [0, 1]])
-    answer = vote(np.array([[-1.0, -2]]), means, counts=(0, 5, 5), pseudo_votes=0.5)
+    means = np.array([[0.0, 0], [1, 0], [0, 1], [0, 0]])
+    answer = vote(cosines(np.array([[-1.0, -2]]), means, counts=(0, 5, 5, 0)), pseudo_votes=0.5)
     assert answer.label == 1
     assert answer.probabilities == pytest.approx([0.2, 0.6, 0.2])
 
 
 def test_a_tied_vote_goes_to_the_more_similar_class():
-    assert vote(np.array([[1, 0.9], [0, 1]]), np.eye(2), (1, 1), 0).label == 1
+    assert vote(cosines(np.array([[1, 0.9], [0, 1]]), np.eye(3, 2), (1, 1, 0)), 0).label == 1
+
+
+def test_irrelevant_patches_do_not_vote_unless_there_is_no_other():
+    stroma, tumour = [0.3, 0, 1], [0, 1, 0]
+    matched = cosines(np.array([stroma, stroma, tumour]), np.eye(3), (1, 1, 1))
+    assert vote(matched, 0).probabilities.tolist() == [0, 1]
+    assert vote(matched[:2], 0).probabilities.tolist() == [1, 0]
+
+
+@given(st.integers(0, 10**6))
+def test_tissue_that_all_classes_have_is_found_common_however_uneven_the_classes(seed):
+    random = np.random.default_rng(seed)
+    patients = np.repeat(np.arange(16), 20)
+    labels = np.repeat([0, 1, 2], [8, 5, 3])[patients]
+    stroma = np.tile([True, False], 160)
+    patches = unit_length(random.normal(np.eye(8)[np.where(stroma, 3, labels)], 0.1))
+    common = common_to_all(patches, patients, labels, list(range(320)))
+    assert common[stroma].mean() > 0.7
+    assert not common[~stroma].any()
+    assert not common_to_all(patches, patients, labels * 0, list(range(320))).any()
 
 
 def feature_file(path, **datasets):
@@ -62,9 +89,23 @@ def feature_file(path, **datasets):
 
 
 def test_each_slide_is_thinned_evenly(tmp_path):
-    long = feature_file(tmp_path / "a.h5", features=np.arange(9.0)[:, None])
+    long = feature_file(
+        tmp_path / "a.h5", features=np.arange(9.0)[:, None], coords=np.outer(range(9), [512, 0])
+    )
     short = feature_file(tmp_path / "b.h5", features=np.float16([[20]]))
-    assert read_features([long, short], 3).ravel().tolist() == [0, 4, 8, 20]
+    assert read_feature_file(long, 3).features.ravel().tolist() == [0, 4, 8]
+    assert read_feature_file(long, 3).places.tolist() == [[0, 0], [2048, 0], [4096, 0]]
+    assert read_feature_file(long, 3).side_px == 512
+    assert read_feature_file(short, 3).features.tolist() == [[20]]
+
+
+def test_a_file_declares_its_encoder_before_the_site_does(tmp_path):
+    path = feature_file(tmp_path / "a.h5", features=np.ones((2, 4)))
+    assert kind_of([path], None).encoder_tag == 0
+    assert kind_of([path], "UNI v2").encoder_tag == encoder_tag("uni_v2") != encoder_tag("uni_v1")
+    with h5py.File(path, "a") as file:
+        file["features"].attrs["encoder"] = np.bytes_("conch_v1")
+    assert kind_of([path], "UNI v2").encoder_tag == encoder_tag("conch_v1")
 
 
 @pytest.mark.parametrize(
@@ -73,10 +114,10 @@ def test_each_slide_is_thinned_evenly(tmp_path):
         ({"coords": np.ones((3, 2))}, r"no numeric dataset `features`, only \['coords'\]"),
         ({"features": np.ones((0, 4))}, r"shape \(0, 4\)"),
         ({"features": np.full((2, 4), np.nan)}, "NaN"),
-        ({"features": np.ones((2, 5))}, "good.h5 has 4 and bad.h5 has 5 features"),
+        ({"features": np.ones((2, 5))}, "bad.h5 has 5 features per patch, but good.h5 has 4"),
     ],
 )
 def test_a_bad_feature_file_is_named(tmp_path, datasets, message):
     good = feature_file(tmp_path / "good.h5", features=np.ones((2, 4)))
     with pytest.raises(GliomaError, match=message):
-        feature_width([good, feature_file(tmp_path / "bad.h5", **datasets)])
+        kind_of([good, feature_file(tmp_path / "bad.h5", **datasets)], None)

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from glioma_client.cohort.folder import read_cohort
-from glioma_client.cohort.patient import prepare_patient
+from glioma_client.cohort.intake import Intake
+from glioma_client.cohort.patient import Patient
 from glioma_common.descriptors import IMAGE_DESCRIPTORS
-from glioma_common.plan import SliceSettings
+from glioma_common.plan import PatchSettings, SliceSettings
 from glioma_common.tasks import TASKS
 
 
@@ -27,7 +28,7 @@ def folder(original, cohort, tmp_path):
 
 def prepared(folder, cache=None, **slices):
     (case,) = read_cohort(folder.parent, TASKS["idh"])
-    return prepare_patient(case, SliceSettings(**slices), cache)
+    return Patient(case, Intake(SliceSettings(**slices), PatchSettings(), cache=cache))
 
 
 def file_of(folder, role):
@@ -47,7 +48,7 @@ def test_orientation_and_intensity_scale_do_not_matter(original, folder, axes, f
         image = nibabel.load(original.volumes[role][0])
         image.as_reoriented(np.array([axes, flips]).T).to_filename(file_of(folder, role))
     rewrite(folder, "t1", lambda voxels: voxels[..., None] * 0.01 - 3)
-    clean = prepare_patient(original, SliceSettings()).scan.slices
+    clean = Patient(original, Intake(SliceSettings(), PatchSettings())).scan.slices
     np.testing.assert_allclose(prepared(folder).scan.slices, clean, atol=0.01)
 
 
@@ -61,7 +62,7 @@ def test_a_sequence_on_another_grid_is_brought_onto_the_masks(folder):
 def test_a_mask_cropped_to_the_tumour_gives_the_same_scan(folder):
     clean = prepared(folder).scan
     mask = nibabel.load(file_of(folder, "seg"))
-    (box,) = ndimage.find_objects(np.asarray(mask.dataobj))
+    (box,) = ndimage.find_objects(np.sign(mask.dataobj))
     mask.slicer[box].to_filename(file_of(folder, "seg"))
     np.testing.assert_allclose(prepared(folder).scan.slices, clean.slices, atol=0.01)
     np.testing.assert_allclose(prepared(folder).scan.descriptors, clean.descriptors)
@@ -70,7 +71,7 @@ def test_a_mask_cropped_to_the_tumour_gives_the_same_scan(folder):
 def test_descriptors_measure_the_tumour_and_leave_a_missing_sequence_blank(folder):
     file_of(folder, "t2").unlink()
     found = dict(zip(IMAGE_DESCRIPTORS, prepared(folder).scan.descriptors, strict=True))
-    voxels = nibabel.load(file_of(folder, "seg")).get_fdata().sum()
+    voxels = np.count_nonzero(nibabel.load(file_of(folder, "seg")).dataobj)
     assert found["log_volume"] == pytest.approx(np.log(voxels * 3 * 3 * 6))
     assert found["t1_p50"] < 0 < found["flair_p50"] < found["flair_p95"]
     assert [name for name in found if np.isnan(found[name])] == ["t2_p5", "t2_p50", "t2_p95"]
@@ -93,10 +94,10 @@ def test_a_blank_sequence_is_missing(folder):
     ],
 )
 def test_a_bad_scan_is_named_and_costs_only_the_mri(folder, spoil, message):
-    had_slide = prepared(folder).feature_width
+    had_slide = prepared(folder).feature_kind
     spoil(folder)
     patient = prepared(folder)
-    assert (patient.scan, patient.feature_width) == (None, had_slide)
+    assert (patient.scan, patient.feature_kind) == (None, had_slide)
     assert message in patient.problems[0]
 
 

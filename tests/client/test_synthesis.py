@@ -9,9 +9,9 @@ from glioma_client.learning.slice_set import SliceSet
 from glioma_client.learning.synthesis import Adversaries, linear_map, synthesise, translations
 from glioma_client.mri.scan import Scan
 from glioma_common.channels import CHANNELS, MASK
-from glioma_common.specs import GanSpec
 from glioma_common.networks.table import build_network
 from glioma_common.plan import GanSettings
+from glioma_common.specs import GanSpec
 from glioma_server.stages.gan import pair_up
 
 SPEC = GanSpec(network="pairwise_unet", pairs=(("t1", "t1ce"),), width=4, size_px=16)

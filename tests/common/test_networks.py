@@ -4,8 +4,8 @@ import torch
 from glioma_common.channels import CHANNELS
 from glioma_common.errors import GliomaError
 from glioma_common.groups import group_of
-from glioma_common.specs import SliceCnnSpec
 from glioma_common.networks.table import build_network, initial_weights, weights_of
+from glioma_common.specs import SliceCnnSpec
 
 SPEC = SliceCnnSpec(
     network="multi_stream",

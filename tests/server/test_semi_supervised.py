@@ -13,7 +13,7 @@ from glioma_common import wire
 from glioma_common.arrays import from_bytes, prefixed, to_bytes, under
 from glioma_common.metrics import count_answers
 from glioma_common.requests import CompareSliceCnns, TrainSliceCnn, WithGraph
-from glioma_server.report.scores import scores_of
+from glioma_server.report.scores import brief, scores_of
 from glioma_server.simulation import design, tally
 from glioma_server.simulation.hidden_labels import choose_hidden
 from glioma_server.stages.order import STAGES
@@ -82,7 +82,7 @@ def test_a_hidden_label_never_reaches_its_site(trained, cohort, tmp_path):
     local = LocalStudy(tmp_path, cohort, trained.plan, hidden=hidden)
     rows = [row for site in local.sites.values() for row in read_rows(site.data / "cases.csv")]
     assert [row["subtype"] for row in rows if row["id"] in hidden] == [""] * len(hidden)
-    assert set(rows[0]) == {"id", "age", "split", "subtype"}
+    assert set(rows[0]) == {"id", "age", "mpp", "split", "subtype"}
 
 
 def test_estimates_and_synthetic_patients_stay_at_the_site(trained):
@@ -139,7 +139,7 @@ def test_a_second_cnn_that_could_never_be_kept_is_not_trained(cohort, tmp_path):
     study = LocalStudy(tmp_path, cohort, tiny_plan(refinement={"keep": "if_better"})).run()
     assert "refinement" in study.record.skipped
     assert "labelled only" in study.record.conclusions["refinement"]
-    assert list(study.record.losses) == ["slice_cnn", "gan"]
+    assert list(study.record.losses) == ["slice_cnn", "gan", "projection"]
 
 
 def test_only_training_labels_are_hidden_in_the_share_asked(trained):
@@ -163,7 +163,7 @@ def test_ablate_scores_six_variants_and_trains_the_generators_once(cohort, tmp_p
         for labels in ("labelled only", "propagation", "all true labels")
         for gan in ("", " + GAN")
     ]
-    assert metrics["ablation"]["propagation + GAN"] == metrics["test"]["slice_cnn"]
+    assert metrics["ablation"]["propagation + GAN"] == brief(metrics["test"]["slice_cnn"])
     assert said.count("gan: loss") == 1
     assert list(metrics["hidden_labels"]) == ["propagation", "labelled-only model"]
     assert 25 < metrics["hidden_labels"]["propagation"]["n"] < 36
@@ -174,7 +174,7 @@ def test_compare_scores_every_arm_on_the_same_patients(cohort, tmp_path):
     arms = {name: scores["mri"] for name, scores in metrics["comparison"].items()}
     assert list(arms) == ["federation", "pooled", "age alone", "only site-1", "only site-2"]
     assert {scores["n"] for scores in arms.values()} == {metrics["test"]["mri"]["n"]}
-    assert arms["federation"] == metrics["test"]["mri"]
+    assert arms["federation"] == brief(metrics["test"]["mri"])
     assert arms["federation"]["auc"] > arms["age alone"]["auc"] + 0.1
 
 
@@ -188,7 +188,9 @@ def test_an_arm_that_missed_a_fold_is_set_beside_the_same_folds():
 
 
 def test_repeats_give_the_mean_and_deviation_over_random_splits(cohort, tmp_path):
-    metrics, said = simulated(cohort, tmp_path, "--repeats", 2, preset="paper", task="idh")
+    metrics, said = simulated(
+        cohort, tmp_path, "--repeats", 2, preset="paper", task="idh", only=["slice_cnn"]
+    )
     rows = read_rows(tmp_path / "study" / "predictions.csv")
     repeats = [[row for row in rows if row["fold"] == fold] for fold in "12"]
     assert {row["id"] for row in repeats[0]} != {row["id"] for row in repeats[1]}

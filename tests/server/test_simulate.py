@@ -28,7 +28,15 @@ def assert_predict_agrees(study, data, out):
 
 def test_without_data_it_makes_a_synthetic_study_and_says_so(tmp_path):
     study = tmp_path / "study"
-    said = server("simulate", "--plan", tiny_plan_file(tmp_path), "--sites", 2, "--out", study)
+    said = server(
+        "simulate",
+        "--plan",
+        tiny_plan_file(tmp_path, only=["descriptors", "prototypes"]),
+        "--sites",
+        2,
+        "--out",
+        study,
+    )
     assert "SYNTHETIC" in said
     assert json.loads((study / "metrics.json").read_text())["synthetic"]
     rows = read_rows(study / "predictions.csv")
@@ -39,20 +47,20 @@ def test_without_data_it_makes_a_synthetic_study_and_says_so(tmp_path):
 
 def test_three_real_hospitals(real_data, tmp_path):
     data, study = real_data / "tcga-paired", tmp_path / "study"
-    server("simulate", data, "--split-by", "site", "--task", "subtype", "--out", study)
+    server("simulate", data, "--split-by", "site", "--preset", "quick", "--out", study)
     assert {row["site"] for row in read_rows(study / "predictions.csv")} == {"CS", "DU", "HT"}
     assert_predict_agrees(study, data, tmp_path / "again")
 
 
 def test_folds_test_each_labelled_patient_once_and_pool_the_metrics(cohort, tmp_path):
     study = tmp_path / "study"
-    server("simulate", cohort, "--only", "prototypes", "--folds", "site", "--out", study)
+    server("simulate", cohort, "--only", "slide_linear", "--folds", "site", "--out", study)
     rows = read_rows(study / "predictions.csv")
     labelled = [row["id"] for row in read_rows(cohort / "cases.csv") if row["subtype"]]
     assert [row["id"] for row in rows] == labelled
     assert all(row["fold"] == row["site"] for row in rows)
     metrics = json.loads((study / "metrics.json").read_text())
-    assert metrics["skipped"]["slice_cnn"] == "the plan asks only for prototypes"
+    assert metrics["skipped"]["slice_cnn"] == "the plan asks only for slide_linear"
     right = sum(row["predicted"] == row["true"] for row in rows)
     assert metrics["test"]["fused"]["accuracy"] == right / len(labelled)
 
@@ -79,11 +87,14 @@ def test_any_hospital_name_becomes_a_site_name_of_its_own():
 
 
 def running_simulation(processes, cohort, tmp_path):
-    simulation = processes.start("glioma-server", "simulate", cohort, "--out", tmp_path / "study")
+    simulation = processes.start(
+        "glioma-server", "simulate", cohort, "--only", "slice_cnn", "--out", tmp_path / "study"
+    )
     simulation.wait_for("Stage 2")
-    sites = psutil.Process(simulation.pid).children(recursive=True)
+    started = psutil.Process(simulation.pid).children(recursive=True)
+    sites = [process for process in started if process.ppid() != simulation.pid]
     assert len(sites) == 3
-    return simulation, sites
+    return simulation, sites + started
 
 
 def gone(process):
@@ -105,4 +116,4 @@ def test_a_dead_site_ends_the_simulation_and_is_named(processes, cohort, tmp_pat
     simulation, sites = running_simulation(processes, cohort, tmp_path)
     sites[0].kill()
     assert "stopped with code -9" in simulation.finish(expect=1)
-    assert all(map(gone, sites))
+    assert wait_until(lambda: all(map(gone, sites)), seconds=20)

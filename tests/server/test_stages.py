@@ -9,12 +9,13 @@ import pytest
 from sklearn import metrics as reference
 
 from glioma_client.cohort.folder import read_cohort
-from glioma_client.cohort.patient import prepare_patient
-from glioma_client.learning.prototypes import unit_length
+from glioma_client.cohort.intake import Intake
+from glioma_client.cohort.patient import Patient
+from glioma_client.learning.graph import unit_length
+from glioma_client.predict.members import prototype_space
 from glioma_client.predict.predictor import Predictor
-from glioma_client.site.handlers.descriptors import rows_of
-from glioma_client.site.handlers.prototypes import class_prototypes
-from glioma_client.slides.features import read_features
+from glioma_client.review.store import Reviews
+from glioma_client.site.handlers.linear import rows_of
 from glioma_common import wire
 from glioma_common.arrays import to_bytes
 from glioma_common.errors import GliomaError
@@ -24,12 +25,14 @@ from glioma_server.report.results import results_of
 from glioma_server.simulation import design
 from glioma_server.stages import fusion
 from glioma_server.stages.order import STAGES
-from support.local import TINY, LocalStudy, tiny_plan
+from support.local import TINY, LocalStudy, tiny_plan, verdict_of
 
 
 def verdicts(local, split):
-    predictor = Predictor(local.study.model)
-    return [(case.entry.label, predictor.predict(case).answers) for case in local.cases(split)]
+    return [
+        (case.entry.label, verdict_of(local.study.model, case).answers)
+        for case in local.cases(split)
+    ]
 
 
 def test_the_test_stage_equals_the_pooled_patients(trained):
@@ -48,43 +51,40 @@ def test_the_test_stage_equals_the_pooled_patients(trained):
 
 def test_the_threshold_equals_that_of_the_pooled_patients(trained):
     # The descriptor model answers for a validation patient with the fit that left them out.
-    predictor = Predictor(Model(trained.study.model.manifest, trained.study.validation_arrays()))
     folds = {}
     for app in trained.apps.values():
-        rows = rows_of(app._site)
+        rows = rows_of(app._site, "descriptors")
         folds |= dict(zip(rows.ids, rows.folds, strict=True))
+    model = Model(trained.study.model.manifest, trained.study.validation_arrays())
+    predictor = Predictor(model, lambda _, patient: folds[patient.case.id])
     pairs = []
     for case in (c for c in trained.cases("validation") if c.has_mri and c.has_slide):
-        patient = replace(prepare_patient(case, trained.plan.slices), fold=folds[case.id])
-        answers = predictor.judge(patient).answers
+        answers = predictor.judge(Patient(case, Intake.of(model))).answers
         pairs.append((case.entry.label, answers["slide"], answers["mri"]))
     pooled = calibrate(
-        count_pairs(pairs, 3, trained.plan.fusion), 0.6, trained.study.held_classes()
+        count_pairs(pairs, 3, trained.plan.fusion),
+        trained.plan.fusion.threshold,
+        trained.study.held_classes(),
     )
     assert trained.study.record.fusion == pooled
     assert pooled.n > 10
 
 
 def test_the_summed_classifier_equals_one_of_all_sites_prototypes(trained):
-    settings = trained.plan.prototypes
-    everyones = []
-    for label in range(3):
-        holders = [c for c in trained.cases("train") if c.has_slide and c.entry.label == label]
-        by_site = [[c for c in holders if c in cases] for cases in trained.hospitals.values()]
-        chosen = [
-            class_prototypes(
-                [prepare_patient(c, None) for c in own], len(own) / len(holders), settings
-            )
-            for own in by_site
-        ]
-        everyones.append(np.concatenate(chosen))
-    assert trained.study.model.manifest.prototypes.counts == tuple(map(len, everyones))
-    predictor = Predictor(trained.study.model)
+    model, everyones = trained.study.model, [[] for _ in range(4)]
+    intake, space = Intake.of(model), prototype_space(model)
+    for name, app in trained.apps.items():
+        cases = {case.id: case for case in trained.hospitals[name]}
+        for chosen in Reviews(app._site.folder).read().prototypes:
+            patches = space(Patient(cases[chosen.patient], intake).features())
+            everyones[chosen.proposed].append(unit_length(patches)[chosen.patch])
+    assert model.manifest.prototypes.counts == tuple(map(len, everyones))
+    assert all(everyones)
     for case in (case for case in trained.cases("test") if case.has_slide):
-        patches = unit_length(read_features(case.feature_files, settings.patches_per_slide))
-        mean_cosines = np.stack([(patches @ own.T).mean(1) for own in everyones], axis=1)
-        votes = np.bincount(mean_cosines.argmax(1), minlength=3) + settings.pseudo_votes
-        found = predictor.predict(case).answers["prototypes"].probabilities
+        patches = unit_length(space(Patient(case, intake).features()))
+        mean_cosines = np.stack([(patches @ np.array(own).T).mean(1) for own in everyones], axis=1)
+        votes = np.bincount(mean_cosines.argmax(1), minlength=4)[:3] + 0.5
+        found = verdict_of(model, case).answers["prototypes"].probabilities
         assert found == pytest.approx(votes / votes.sum())
 
 
@@ -105,8 +105,8 @@ def test_one_patients_own_vector_never_leaves(cohort, tmp_path):
     assert local.splits[cases[0].id] == "train"
     survey, *later = list(local.grid.received.values())[1::2]
     assert wire.arrays_of(survey.content)["patients"].any()
-    for reply in later:
-        reals = [a for a in wire.arrays_of(reply.content).values() if a.dtype.kind == "f"]
+    for reply in (wire.arrays_of(reply.content) for reply in later):
+        reals = [a for name, a in reply.items() if a.dtype.kind == "f" and name != "sizes_mm"]
         assert not any(array.any() for array in reals)
 
 
@@ -188,7 +188,7 @@ def test_stages_without_data_are_skipped_with_the_reason(cohort, tmp_path):
 
 def test_a_study_that_can_train_nothing_says_why_and_can_be_mended(cohort, tmp_path):
     local = study_of(without(cohort, tmp_path, "*.h5", "*_seg*"), tmp_path)
-    with pytest.raises(GliomaError, match="No site has a usable training patient"):
+    with pytest.raises(GliomaError, match=r"(?s)No predictor could be trained.*--from MODEL"):
         local.run()
     shutil.copytree(cohort, tmp_path / "data", dirs_exist_ok=True)
     assert local.run(STAGES[:1]).census.per_class("train", "mri").all()
@@ -199,9 +199,9 @@ def test_a_moved_threshold_reaches_the_model_and_decides(trained, cohort, tmp_pa
     study = replace(trained.study, record=trained.study.record.model_copy())
     fusion.fusion(study, trained.federation)
     paired = [case for case in trained.cases("test") if case.has_mri and case.has_slide]
-    before, after = (Predictor(each.model) for each in (trained.study, study))
-    assert "slide" in {before.predict(case).decided_by for case in paired}
-    assert {after.predict(case).decided_by for case in paired} == {"both"}
+    before, after = (each.model for each in (trained.study, study))
+    assert "slide" in {verdict_of(before, case).decided_by for case in paired}
+    assert {verdict_of(after, case).decided_by for case in paired} == {"both"}
 
 
 def test_a_site_with_another_feature_width_is_named(cohort, tmp_path):
@@ -210,4 +210,12 @@ def test_a_site_with_another_feature_width_is_named(cohort, tmp_path):
         with h5py.File(case.feature_files[0], "w") as file:
             file["features"] = np.ones((3, 7))
     with pytest.raises(GliomaError, match="site-2 has slide feature files of another width"):
+        local.run()
+
+
+def test_a_site_that_declares_another_encoder_is_named(cohort, tmp_path):
+    local = study_of(without(cohort, tmp_path, "*.gz"), tmp_path)
+    for site, encoder in zip(local.sites.values(), ("UNI", "uni", "conch"), strict=True):
+        (site.data / "site.toml").write_text(f'encoder = "{encoder}"')
+    with pytest.raises(GliomaError, match=r"site-3 has slide feature files of another .*encoder"):
         local.run()

@@ -4,14 +4,13 @@ from flwr.app import Error, Message, RecordDict
 
 from glioma_common import wire
 from glioma_common.errors import GliomaError
-from glioma_common.plan import PrototypeSettings
 from glioma_common.requests import SumPrototypes
 from glioma_server.federation.update_rules import update_rule
 from glioma_server.stages.rounds import apply_update
 from support.local import federation_of, tiny_plan
 
-REQUEST = SumPrototypes(settings=PrototypeSettings(), width=2, patients_per_class=(1, 1, 1))
-GOOD = {"sums": np.ones((3, 2)), "counts": np.array([1, 2, 3])}
+REQUEST = SumPrototypes(width=2)
+GOOD = {"sums": np.ones((4, 2)), "counts": np.array([1, 2, 3, 0])}
 
 
 def summed(second):
@@ -24,19 +23,19 @@ def summed(second):
 
 def test_replies_are_added():
     total = summed(wire.pack_arrays(GOOD))
-    np.testing.assert_array_equal(total["counts"], [2, 4, 6], strict=True)
-    np.testing.assert_array_equal(total["sums"], np.full((3, 2), 2.0))
+    np.testing.assert_array_equal(total["counts"], [2, 4, 6, 0], strict=True)
+    np.testing.assert_array_equal(total["sums"], np.full((4, 2), 2.0))
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"sums": np.full((3, 2), np.nan)}, "not finite"),
-        ({"sums": np.full((3, 2), -np.inf)}, "not finite"),
-        ({"sums": np.full((3, 2), 1e30)}, "outside"),
-        ({"sums": np.ones((1, 2))}, r"shape \(1, 2\), not \(3, 2\)"),
-        ({"counts": np.array([1.0, 2, 3])}, "dtype float64, not int64"),
-        ({"counts": np.array([1, -2, 3])}, "outside 0 to"),
+        ({"sums": np.full((4, 2), np.nan)}, "not finite"),
+        ({"sums": np.full((4, 2), -np.inf)}, "not finite"),
+        ({"sums": np.full((4, 2), 1e30)}, "outside"),
+        ({"sums": np.ones((1, 2))}, r"shape \(1, 2\), not \(4, 2\)"),
+        ({"counts": np.array([1.0, 2, 3, 0])}, "dtype float64, not int64"),
+        ({"counts": np.array([1, -2, 3, 0])}, "outside 0 to"),
         ({"extra": np.ones(1)}, "unexpected"),
     ],
 )

@@ -7,6 +7,9 @@ from flwr.app import Context, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 
 from glioma_client.cohort.folder import read_cohort
+from glioma_client.cohort.intake import Intake
+from glioma_client.cohort.patient import Patient
+from glioma_client.predict.predictor import Predictor
 from glioma_client.site.app import SiteApp
 from glioma_client.site.home import Membership
 from glioma_common.enrolment import Coordinator
@@ -20,6 +23,13 @@ from glioma_server.study.state import Study
 
 COORDINATOR = Coordinator(study="test", address="127.0.0.1:1", ca="")
 TINY = {
+    "only": ["slice_cnn", "descriptors", "prototypes"],
+    "segmenter": {"width": 4, "voxel_mm": 8, "training": {"rounds": 2, "epochs": 1}},
+    "volume_cnn": {"training": {"rounds": 2}},
+    "patches": {"per_slide": 24},
+    "encoder": {"training_patches": 4, "training": {"rounds": 2}},
+    "projection": {"training": {"rounds": 2}},
+    "attention": {"training": {"rounds": 3}},
     "slices": {"count": 2},
     "slice_cnn": {"width": 4, "size_px": 16, "training": {"rounds": 3, "epochs": 1}},
     "gan": {"width": 4, "training": {"rounds": 3, "epochs": 1}},
@@ -36,7 +46,11 @@ def tiny_plan(**changes):
 
 
 def terms_for(plan):
-    return Terms(study="test", task=plan.task, split=plan.split, slices=plan.slices, seed=plan.seed)
+    return Terms.of("test", plan)
+
+
+def verdict_of(model, case):
+    return Predictor(model).judge(Patient(case, Intake.of(model)))
 
 
 def read_rows(path):
@@ -70,8 +84,10 @@ def federation_of(apps, plan):
 
 
 class LocalStudy:
-    def __init__(self, folder, data, plan, *, hospitals=None, splits=None, hidden=frozenset()):
-        self.folder, self.plan = folder, plan
+    def __init__(
+        self, folder, data, plan, *, hospitals=None, splits=None, hidden=frozenset(), earlier=None
+    ):
+        self.folder, self.plan, self.earlier = folder, plan, earlier
         self.hospitals = hospitals or design.hospitals_by(read_cohort(data, plan.task), "site")
         self.splits = splits or design.single_split(self.hospitals, plan)
         self.trial = Trial(folder, plan, data, self.hospitals, self.splits, folder, hidden)
@@ -91,6 +107,7 @@ class LocalStudy:
         self.federation, self.grid = federation_of(self.apps, self.plan)
         checkpoints = self.folder / "checkpoints"
         self.study = Study.load(checkpoints) or Study.begin(checkpoints, self.plan)
+        self.study.start_from(self.earlier)
 
     def run(self, stages=STAGES):
         run_stages(self.study, self.federation, stages)

@@ -77,7 +77,7 @@ def _be_site(site: SimulatedSite, threads: int, environment: dict[str, str]) -> 
     from glioma_client.cli import main
 
     # Ctrl-C reaches only the simulation, which then stops its sites.
-    os.setsid()
+    os.setpgid(0, 0)
     os.environ.update(environment)
     threading.Thread(target=_exit_with_simulation, daemon=True).start()
     with site.log.open("ab") as log:
