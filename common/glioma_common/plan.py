@@ -246,7 +246,7 @@ class PrototypeSettings(Strict):
 
 
 class FusionRule(Strict):
-    threshold: float = Field(0.6, ge=0, le=1, multiple_of=0.01)
+    threshold: float = Field(0.9, ge=0, le=1, multiple_of=0.01)
     """C: the slide's answer stands unless its confidence is below this."""
     below: Literal["mean", "mri"] = "mean"
     """The answer below C: the mean of both sides' probabilities, or the MRI's."""

@@ -77,7 +77,7 @@ def _paper(task: str) -> Settings:
             "training": {"rounds": 10, "learning_rate": 1e-4},
         },
         "prototypes": {"pseudo_votes": 0, "common_is_irrelevant": False},
-        "fusion": {"below": "mri"},
+        "fusion": {"threshold": 0.6, "below": "mri"},
     }
 
 

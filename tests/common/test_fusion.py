@@ -9,7 +9,7 @@ from glioma_common.fusion import calibrate, count_pairs, fuse, score_curve
 from glioma_common.plan import FusionRule
 
 CLASSES = dict(enumerate("abc"))
-PAPER = FusionRule(below="mri")
+PAPER = FusionRule(threshold=0.6, below="mri")
 
 
 def answer(*probabilities):

@@ -23,6 +23,7 @@ from glioma_server.study.state import Study
 
 COORDINATOR = Coordinator(study="test", address="127.0.0.1:1", ca="")
 TINY = {
+    "fusion": {"threshold": 0.6},
     "only": ["slice_cnn", "descriptors", "prototypes"],
     "segmenter": {"width": 4, "voxel_mm": 8, "training": {"rounds": 2, "epochs": 1}},
     "volume_cnn": {"training": {"rounds": 2}},

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 _TURN, _ZOOM = math.radians(20), 0.2
-_GAIN, _OFFSET, _BIAS_FIELD, _NOISE = 0.25, 0.2, 0.25, 0.12
+_GAIN, _OFFSET, _BIAS_FIELD, _NOISE = 0.25, 0.15, 0.4, 0.12
+_SHARED_FIELD = 1.2
 # A tumour's contrast is what differs most between patients, and faint ones are the ones missed.
 _FAINTEST, _STRONGEST = 0.4, 1.25
 _CHANCE_OF_CONTRAST, _CHANCE_OF_BLUR = 0.5, 0.2
@@ -33,20 +34,29 @@ def random_view(
         return functional.grid_sample(volume[None].float(), grid, align_corners=False)[0]
 
 
-def vary_intensities(images: Tensor, tumour: Tensor) -> Tensor:
-    """As another scanner, and another tumour, might show them. Zero stays zero."""
+def vary_intensities(pairs: Tensor, tumour: Tensor) -> Tensor:
+    """As another scanner, and another tumour, might show them. Zero stays zero.
+
+    `pairs` is [patch, own or mirrored, sequence, x, y, z]. Its two middle axes come back as one.
+    """
+    patches, _, sequences, *shape = pairs.shape
 
     def uniform(low: float, high: float, *grid: int) -> Tensor:
-        shape = (*images.shape[:2], *(grid or (1, 1, 1)))
-        return low + (high - low) * torch.rand(shape, device=images.device)
+        size = (patches, sequences, *(grid or (1, 1, 1)))
+        return low + (high - low) * torch.rand(size, device=pairs.device)
 
-    inside = images != 0
+    def shading(limit: float) -> Tensor:
+        field = uniform(-limit, limit, 3, 3, 3) * uniform(0, 1) + uniform(-_OFFSET, _OFFSET)
+        return functional.interpolate(field, shape, mode="trilinear", align_corners=True)
+
+    inside = pairs[:, :1] != 0
+    varied = pairs * uniform(1 - _GAIN, 1 + _GAIN)[:, None]
+    own = varied[:, 0]
     contrast = (uniform(_FAINTEST, _STRONGEST) - 1) * (uniform(0, 1) < _CHANCE_OF_CONTRAST)
-    images = images * (uniform(1 - _GAIN, 1 + _GAIN) * (1 + contrast * tumour))
+    own *= 1 + contrast * tumour
     if torch.rand(()) < _CHANCE_OF_BLUR:
         axis = int(torch.randint(2, 5, ()))
-        blurred = (images.roll(1, axis) + images + images.roll(-1, axis)) / 3
-        images = images.lerp(blurred, uniform(0, 1))
-    field = uniform(-_BIAS_FIELD, _BIAS_FIELD, 3, 3, 3) + uniform(-_OFFSET, _OFFSET)
-    images += functional.interpolate(field, images.shape[2:], mode="trilinear", align_corners=True)
-    return images.addcmul_(torch.randn_like(images), uniform(0, _NOISE)) * inside
+        own.lerp_((own.roll(1, axis) + own + own.roll(-1, axis)) / 3, uniform(0, 1))
+    own.add_(shading(_BIAS_FIELD)).addcmul_(torch.randn_like(own), uniform(0, _NOISE))
+    # Most of a scanner's shading is the same on both sides of the midline.
+    return varied.add_(shading(_SHARED_FIELD)[:, None]).mul_(inside).flatten(1, 2)

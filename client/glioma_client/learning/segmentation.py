@@ -18,14 +18,14 @@ from glioma_common.regions import REGIONS, Region
 from glioma_common.specs import SegmenterSpec
 from glioma_common.tasks import SEQUENCES
 
-_NEAR_TUMOUR = 0.6
+_NEAR_TUMOUR = 0.5
 _SMOOTHING_VOXELS = 50
 
 
 @dataclass(frozen=True)
 class MaskedBrain:
     channels: Tensor
-    """The sequences, then the regions."""
+    """The sequences, their mirror images, and the regions."""
     known: Tensor
     centre: Tensor
 
@@ -63,9 +63,10 @@ def segmentation_loss(
 
     def loss(batch: Tensor) -> Tensor:
         chosen = [brains[index % len(brains)] for index in batch.tolist()]
-        images, truth = torch.stack([view(brain) for brain in chosen]).split(len(SEQUENCES), 1)
-        present = drop_sequences(images.flatten(2).any(2) & used, dropout)
-        images = vary_intensities(images * present[..., None, None, None], truth[:, :1])
+        images, truth = torch.stack([view(brain) for brain in chosen]).split(2 * len(SEQUENCES), 1)
+        images = images.unflatten(1, (2, -1))
+        present = drop_sequences(images[:, 0].flatten(2).any(2) & used, dropout)
+        images = vary_intensities(images * present[:, None, :, None, None, None], truth[:, :1])
         logits = network(images.contiguous(memory_format=torch.channels_last_3d))
         logits = logits.float().contiguous()
         known = torch.stack([brain.known for brain in chosen]).to(device)[..., None, None, None]

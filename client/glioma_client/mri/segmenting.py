@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from glioma_client.mri.brain import brain_of
 from glioma_client.mri.images import Image, moved
+from glioma_client.mri.mirror import with_mirror
 from glioma_client.mri.volumes import Volumes
 from glioma_common.arrays import Array, Arrays
 from glioma_common.errors import GliomaError
@@ -49,7 +50,7 @@ class Segmenting:
     @torch.inference_mode()
     def _chances(self, images: Array) -> Array:
         """The mean over both mirror images, in windows of the size that it was trained on."""
-        image = torch.from_numpy(images).float()
+        image = torch.from_numpy(with_mirror(images, self._spec.voxel_mm)).float()
         logits = sliding_window_inference(
             torch.stack([image, image.flip(1)]),
             self._spec.patch,

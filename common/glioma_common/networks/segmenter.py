@@ -14,6 +14,8 @@ from glioma_common.specs import SegmenterSpec
 from glioma_common.tasks import SEQUENCES
 
 _FINE = 8
+# Zero weights for the mirror images, which is quicker than slicing them off.
+_NO_MIRROR = (0, 0, 0, 0, 0, 0, 0, len(SEQUENCES))
 # Tumour is rare, and a network that starts by saying so need not spend its first steps on that.
 _PRIOR_LOGIT = -3.0
 
@@ -26,6 +28,7 @@ class Segmenter(nn.Module):
             name: nn.ParameterDict(
                 {
                     "coarse": torch.randn(width, 1, 4, 4, 4) / 16,
+                    "mirror": torch.randn(width, 1, 4, 4, 4) / 32,
                     "fine": torch.randn(_FINE, 1, 1, 1, 1) / 2,
                 }
             )
@@ -52,10 +55,14 @@ class Segmenter(nn.Module):
         self.up = nn.ConvTranspose3d(width, _FINE, 2, 2)
 
     def forward(self, images: Tensor) -> Tensor:
-        """Logits [patch, region, x, y, z]. A missing sequence is all zeros."""
-        coarse = functional.conv3d(images, self._stems("coarse"), self.stem_bias, 2, 1)
+        """Logits [patch, region, x, y, z]. The channels are the sequences, then their mirror
+        images. A missing sequence is all zeros.
+        """
+        stems = torch.cat([self._stems("coarse"), self._stems("mirror")], 1)
+        coarse = functional.conv3d(images, stems, self.stem_bias, 2, 1)
+        own = functional.conv3d(images, functional.pad(self._stems("fine"), _NO_MIRROR))
         context = self.up(self.unet(functional.leaky_relu(coarse)))
-        fine = functional.leaky_relu(context + functional.conv3d(images, self._stems("fine")), 0.1)
+        fine = functional.leaky_relu(context + own, 0.1)
         return functional.conv3d(fine, self._heads("weight"), self._heads("bias"))
 
     def _stems(self, kind: str) -> Tensor:

@@ -1,6 +1,6 @@
 """Hsu's prototype classifier, from a sum and a count per class. No prototype leaves its site."""
 
-import time
+from time import sleep
 
 import numpy as np
 
@@ -59,4 +59,4 @@ def _wait_for_reviews(federation: Federation) -> None:
     while unfinished := int(federation.sum(CountReviews())["unfinished"]):
         if unfinished != told:
             say(f"  waiting for {(told := unfinished)} sites to finish `glioma-client review`")
-        time.sleep(min(pause := pause * 1.05, longest))
+        sleep(min(pause := pause * 1.05, longest))

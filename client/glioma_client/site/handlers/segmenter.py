@@ -3,6 +3,7 @@
 from glioma_client.cohort.patient import Patient
 from glioma_client.mri.brain import brain_of
 from glioma_client.mri.imaging import Imaging
+from glioma_client.mri.mirror import with_mirror
 from glioma_client.site.handlers.training import train_round
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays
@@ -44,6 +45,7 @@ def train_segmenter(site: Site, request: TrainSegmenter, weights: Arrays) -> Arr
 def _brain(patient: Patient, spec: SegmenterSpec) -> Arrays:
     def make(imaging: Imaging) -> Arrays:
         brain = brain_of(imaging.bare, spec.voxel_mm)
-        return {"images": brain.images, "regions": brain.regions(imaging.supplied).astype("f2")}
+        regions = brain.regions(imaging.supplied).astype("float16")
+        return {"images": with_mirror(brain.images, spec.voxel_mm), "regions": regions}
 
     return patient.intake.from_mri(patient.case, f"brain/{spec.voxel_mm}", make)
