@@ -33,22 +33,27 @@ def join(
     """Join a study. The site's key is made here and never leaves."""
     from glioma_client.cohort.folder import read_cohort
     from glioma_client.site.home import Home
-    from glioma_client.site.join import join_study
+    from glioma_client.site.join import join_study, terms_of_joining
+    from glioma_client.site.policy import read_policy
     from glioma_common.enrolment import Invite
+    from glioma_common.errors import GliomaError
     from glioma_common.schema import read_json
 
-    invitation = read_json(Invite, invite)
+    invitation, site_home = read_json(Invite, invite), Home.at(home)
+    policy = read_policy(site_home.policy)
+    if objection := policy.objection_to_task(invitation.task.name):
+        raise GliomaError(f"{site_home.policy} does not allow this study: {objection}.")
     cases = [case for case in read_cohort(data, invitation.task) if case.has_files]
     labelled = sum(case.entry.label is not None for case in cases)
     say(
         f"Study {invitation.coordinator.study} at {invitation.coordinator.address}, "
         f"as the site {invitation.site}.\n"
         f"{data} has {len(cases)} patients, {labelled} with {invitation.task.label_name}.\n"
-        "Counts, weight updates and other sums over patients will leave. Images and ids will not."
+        f"{terms_of_joining(invitation, policy)}\nThese limits are set in {site_home.policy}."
     )
     if not yes and os.isatty(0):
         typer.confirm("Join?", abort=True)
-    join_study(Home.at(home), invitation, data)
+    join_study(site_home, invitation, data)
     say(
         f"Joined. Next: {command_line('glioma-client', 'run', *(['--home', home] if home else []))}"
     )
@@ -84,6 +89,15 @@ def review(
 
     site_home = Home.at(home)
     serve_review(site_home.study(site_home.membership()), port)
+
+
+@app.command()
+def audit(home: HomeFolder = None) -> None:
+    """Verify the ledger, and sum up what has left this hospital."""
+    from glioma_client.site import audit
+    from glioma_client.site.home import Home
+
+    audit.audit(Home.at(home))
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """Named arrays: the only form in which numbers travel and are stored."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -33,6 +34,19 @@ def counts(*shape: int, most: int = MOST_COUNTED) -> ArraySpec:
 
 def reals(*shape: int, bound: float, dtype: Literal["float32", "float64"] = "float64") -> ArraySpec:
     return ArraySpec(shape, dtype, -bound, bound)
+
+
+def summed(layout: Layout, sites: int) -> Layout:
+    """What the sum of so many replies must be."""
+    return {
+        name: ArraySpec(
+            spec.shape,
+            "int64" if spec.dtype == "int64" else "float64",
+            spec.low * sites,
+            spec.high * sites,
+        )
+        for name, spec in layout.items()
+    }
 
 
 def zeros(layout: Layout) -> Arrays:
@@ -88,3 +102,11 @@ def from_bytes(content: bytes) -> Arrays:
 def text_as_array(text: str) -> Array:
     """Lets a record share one file, and so one atomic write, with its arrays."""
     return np.frombuffer(text.encode(), np.uint8)
+
+
+def digest_of(arrays: Arrays) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(f"{name}/{arrays[name].dtype}/{arrays[name].shape}".encode())
+        digest.update(np.ascontiguousarray(arrays[name]).data)
+    return digest.hexdigest()

@@ -14,7 +14,9 @@ _RECORD = "record.json"
 
 
 def save_checkpoint(path: Path, record: BaseModel, arrays: Arrays) -> None:
-    write_file(path, to_bytes(arrays | {_RECORD: text_as_array(record.model_dump_json())}))
+    write_file(
+        path, to_bytes(arrays | {_RECORD: text_as_array(record.model_dump_json())}), private=True
+    )
 
 
 def load_checkpoint(path: Path, schema: type[Schema]) -> tuple[Schema, Arrays] | None:
@@ -25,6 +27,6 @@ def load_checkpoint(path: Path, schema: type[Schema]) -> tuple[Schema, Arrays] |
         values = json.loads(arrays.pop(_RECORD).tobytes())
     except (ValueError, KeyError) as error:
         raise GliomaError(
-            f"{path} is damaged ({error}). Restore it, or remove {path.parent} to start again."
+            f"{path} is damaged ({error}). Restore it, or remove it and what rests on it."
         ) from None
     return validate(schema, values, path), arrays

@@ -24,7 +24,8 @@ class Coordinator(Strict):
 class Invite(Stored):
     coordinator: Coordinator
     site: Annotated[str, StringConstraints(pattern=SITE_NAME)]
-    token: str
+    token: str | None
+    """None for a site whose key the coordinator has from an earlier study."""
     task: Task
 
 

@@ -11,3 +11,7 @@ class UsageError(GliomaError):
     """A command that was called wrongly."""
 
     exit_code = 2
+
+
+class WriteError(GliomaError):
+    """A full or read-only disk. It must stop a run, and never pass for a patient's bad file."""

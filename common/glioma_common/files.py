@@ -8,24 +8,36 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
-from glioma_common.errors import GliomaError
+from glioma_common.errors import GliomaError, WriteError
 
 _LOCK = "run.lock"
 
 
 def write_file(path: Path, content: bytes | str, *, private: bool = False) -> None:
     """Replace `path`. A private file is readable by its owner only, from its first byte."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
     mode = 0o600 if private else 0o666
+    with naming_write_faults(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming_write_faults(path: Path) -> Iterator[None]:
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        raise WriteError(
+            f"{path} cannot be written: {error.strerror}. What was saved before is whole, so free "
+            "some space or mend the permissions, and run again."
+        ) from None
 
 
 @contextmanager

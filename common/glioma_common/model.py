@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from glioma_common.arrays import Arrays, from_bytes, prefixed, to_bytes
+from glioma_common.arrays import Arrays, digest_of, from_bytes, prefixed, to_bytes
 from glioma_common.encoder_spec import EncoderSpec
 from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
@@ -25,7 +25,7 @@ from glioma_common.version import VERSION
 
 CROSS_FITTING_FOLDS = 5
 # The parts that turn files into what predictors see. They are large, so a site gets them once.
-PREPARERS = ("segmenter", "encoder")
+PREPARERS = ("segmenter", "encoder", "feature_files")
 
 
 class Manifest(Stored):
@@ -79,9 +79,17 @@ class Model:
         manifest = self.manifest.model_copy(update={name: spec})
         return Model(manifest, self.arrays | prefixed(name, arrays or {}))
 
+    def preparer_arrays(self) -> Arrays:
+        return {k: a for k, a in self.arrays.items() if k.partition("/")[0] in PREPARERS}
+
     def predictor_arrays(self) -> Arrays:
-        """All but those of the PREPARERS."""
         return {k: a for k, a in self.arrays.items() if k.partition("/")[0] not in PREPARERS}
+
+    def preparers_digest(self) -> str:
+        """Empty without any."""
+        specs = {name for name in PREPARERS if getattr(self.manifest, name)}
+        text = f"{self.manifest.model_dump_json(include=specs)}/{digest_of(self.preparer_arrays())}"
+        return hashlib.sha256(text.encode()).hexdigest() if specs else ""
 
 
 def save_model(model: Model, folder: Path) -> None:

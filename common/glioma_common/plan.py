@@ -1,7 +1,7 @@
 """A study's settings. The defaults here are the `standard` preset."""
 
 import math
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     Field,
@@ -252,6 +252,13 @@ class FusionRule(Strict):
     """The answer below C: the mean of both sides' probabilities, or the MRI's."""
 
 
+class FederationSettings(Strict):
+    deadline_minutes: float = Field(60, gt=0, le=10**6)
+    """How long the other sites are waited for, once a quorum has replied."""
+    quorum: Annotated[int, Field(ge=1, le=64)] | Literal["all"] | None = None
+    """The fewest sites with which the study goes on. Unset: a majority, and at least 3."""
+
+
 class Plan(Stored):
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes splits, initial weights and training."""
@@ -262,6 +269,7 @@ class Plan(Stored):
     calibrate: bool = True
     """Let validation patients change each side's sharpness, and the MRI predictors' weights."""
     task: Task = TASKS["subtype"]
+    federation: FederationSettings = FederationSettings()
     split: SplitShares = SplitShares()
     segmenter: SegmenterSettings = SegmenterSettings()
     slices: SliceSettings = SliceSettings()

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,3 +71,11 @@ def read_json(schema: type[Schema], path: Path) -> Schema:
 
 def write_json(path: Path, record: BaseModel, *, private: bool = False) -> None:
     write_file(path, record.model_dump_json(indent=2) + "\n", private=private)
+
+
+def differences(before: BaseModel, now: BaseModel, within: str = "") -> Iterator[str]:
+    for name, old in before:
+        if isinstance(old, BaseModel) and isinstance(new := getattr(now, name), BaseModel):
+            yield from differences(old, new, f"{within}{name}.")
+        elif old != getattr(now, name):
+            yield f"{within}{name}, which was {old!r}"

@@ -1,14 +1,17 @@
-"""Orders, replies and refusals as the content of Flower messages."""
+"""Calls, replies and refusals as the content of Flower messages."""
 
 from enum import IntEnum
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from pydantic import BaseModel
 
 from glioma_common.arrays import Arrays, from_bytes, to_bytes
-from glioma_common.requests import Order
+from glioma_common.schema import Schema
 from glioma_common.version import VERSION
 
 MESSAGE_TYPE = "query"
+# Flower makes an HTTP request for each object, and arrays apart from the head are three more.
+_MOST_BYTES_IN_HEAD = 2**20
 
 
 class Refusal(IntEnum):
@@ -22,7 +25,14 @@ class Refusal(IntEnum):
     BAD_REPLY = 104
     FEATURES = 105
     TASK = 106
+    POLICY = 107
+    OTHER_ROSTER = 108
+    BEHIND = 109
+    GREET_AGAIN = 110
 
+
+# After any other, the site stops until its admin has mended the cause.
+PASSING = (Refusal.BAD_REPLY, Refusal.OTHER_ROSTER, Refusal.BEHIND, Refusal.GREET_AGAIN)
 
 REFUSALS: dict[int, str] = {
     Refusal.FAILED: "failed while working on the request",
@@ -33,30 +43,34 @@ REFUSALS: dict[int, str] = {
     "(a lower learning rate may help)",
     Refusal.FEATURES: "has slide feature files of another width or encoder than the other sites",
     Refusal.TASK: "joined for another task, and needs a new invite",
+    Refusal.POLICY: "has a policy that does not allow this request",
+    Refusal.OTHER_ROSTER: "has already let this sum be read for other sites",
+    Refusal.BEHIND: "lacks the segmenter or the encoder",
+    Refusal.GREET_AGAIN: "has changed its key or its policy",
 }
 
 
-def pack_order(order: Order, arrays: Arrays) -> RecordDict:
-    content = pack_arrays(arrays)
-    # The version stands apart, so that a site can name it even if it cannot parse the order.
-    content["order"] = ConfigRecord({"version": VERSION, "json": order.model_dump_json()})
-    return content
+def pack(head: BaseModel, arrays: Arrays | None = None) -> RecordDict:
+    """All arrays go as one."""
+    packed = to_bytes(arrays or {})
+    # The version stands apart, so that a site can name it even if it cannot parse the rest.
+    record = ConfigRecord({"version": VERSION, "json": head.model_dump_json()})
+    if len(packed) <= _MOST_BYTES_IN_HEAD:
+        record["arrays"] = packed
+        return RecordDict({"head": record})
+    array = Array(dtype="uint8", shape=(len(packed),), stype="safetensors", data=packed)
+    return RecordDict({"head": record, "arrays": ArrayRecord({"packed": array})})
 
 
 def version_of(content: RecordDict) -> str:
-    return str(content.config_records["order"]["version"])
+    return str(content.config_records["head"]["version"])
 
 
-def order_of(content: RecordDict) -> Order:
-    return Order.model_validate_json(str(content.config_records["order"]["json"]))
-
-
-def pack_arrays(arrays: Arrays) -> RecordDict:
-    """All arrays go as one, since Flower makes an HTTP request for each."""
-    packed = to_bytes(arrays)
-    array = Array(dtype="uint8", shape=(len(packed),), stype="safetensors", data=packed)
-    return RecordDict({"arrays": ArrayRecord({"packed": array})})
+def head_of(content: RecordDict, schema: type[Schema]) -> Schema:
+    return schema.model_validate_json(str(content.config_records["head"]["json"]))
 
 
 def arrays_of(content: RecordDict) -> Arrays:
+    if isinstance(packed := content.config_records["head"].get("arrays"), bytes):
+        return from_bytes(packed)
     return from_bytes(content.array_records["arrays"]["packed"].data)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from glioma_common.errors import GliomaError, UsageError
+from glioma_common.errors import UsageError
 from glioma_common.offline import keep_flower_offline
 from glioma_common.terminal import command_line, run_command, say
 
@@ -38,14 +38,19 @@ def init(
     task: TaskName = None,
     preset: Preset = None,
     earlier: Earlier = None,
+    sites_from: Annotated[
+        Path | None, typer.Option(metavar="STUDY", help="Take over that study's enrolled sites.")
+    ] = None,
 ) -> None:
     """Make a study: its plan, its CA and its certificate."""
     from glioma_common.model import load_model
     from glioma_common.presets import new_plan
     from glioma_server.study.address import Address
     from glioma_server.study.folder import StudyFolder, require_new
+    from glioma_server.study.roster import Roster
 
     require_new(study)
+    known = Roster(StudyFolder.open(sites_from)) if sites_from else None
     plan = new_plan({"task": task, "preset": preset})
     folder = StudyFolder.create(
         study,
@@ -55,6 +60,11 @@ def init(
         load_model(earlier) if earlier else None,
     )
     say(f"The plan is {folder.plan_file}.")
+    if known and (invites := Roster(folder).take_over(known)):
+        say("\n".join(map(str, invites)))
+        say("These hold no secret. Each site consents with `glioma-client join INVITE DATA`.")
+        say(f"Next: {command_line('glioma-server', 'run', study)}")
+        return
     say(f"Next: {command_line('glioma-server', 'invite', study, 'SITE...')}")
 
 
@@ -64,24 +74,48 @@ def invite(
 ) -> None:
     """Write a one-time invite for each site."""
     from glioma_server.study.folder import StudyFolder
-    from glioma_server.study.roster import Roster
-    from glioma_server.study.state import Study
+    from glioma_server.study.roster import INVITE_DAYS, Roster
 
-    folder = StudyFolder.open(study)
-    if (begun := Study.load(folder.checkpoints)) and set(sites) - set(begun.record.sites):
-        raise GliomaError(
-            f"The study has begun with {', '.join(begun.record.sites)}, and no other site can "
-            f"join it. Make a new study, or remove {folder.checkpoints} to start again."
-        )
-    for path in Roster(folder).invite(sites):
+    roster = Roster(StudyFolder.open(study))
+    for path in roster.invite(sites):
         say(str(path))
-    say("Send each site its own invite, privately: whoever holds one can join.")
+    say(
+        f"Send each site its own invite, privately: for {INVITE_DAYS} days, whoever holds it can join."
+    )
+    if (count := len(roster.members())) == 3:
+        say(
+            "A sum needs 3 sites, so with three the study waits for every one. A fourth is a spare."
+        )
+    elif count < 3:
+        say("A sum needs 3 sites, unless each lowers `fewest_sites` in its own policy.toml.")
     say(f"Next: {command_line('glioma-server', 'run', study)}")
+
+
+@app.command()
+def revoke(study: Study, site: Annotated[str, typer.Argument(help="The site's name.")]) -> None:
+    """Void a site's key and invite, even during a run."""
+    from glioma_server.study.folder import StudyFolder
+    from glioma_server.study.roster import Roster
+
+    Roster(StudyFolder.open(study)).revoke(site)
+    say(f"{site} is revoked. What it has added to the model so far stays in it.")
+
+
+@app.command()
+def renew(study: Study) -> None:
+    """Renew the coordinator's certificate. No site has to enrol again."""
+    from glioma_server.study.folder import StudyFolder
+
+    expiry = StudyFolder.open(study).renew_certificate()
+    say(f"The new certificate holds until {expiry:%Y-%m-%d}, and is used from the next `run`.")
 
 
 @app.command()
 def run(
     study: Study,
+    start_with: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Begin once N of the invited are there.")
+    ] = None,
     until: Annotated[
         str | None, typer.Option(metavar="STAGE", help="Stop after it. `survey` is a rehearsal.")
     ] = None,
@@ -95,7 +129,7 @@ def run(
     from glioma_server.study.folder import StudyFolder
 
     folder = StudyFolder.open(study)
-    if not is_complete(state := run_study(folder, until=until)):
+    if not is_complete(state := run_study(folder, until=until, start_with=start_with)):
         say(f"Stopped after {until}. To go on: {command_line('glioma-server', 'run', study)}")
         return
     show_results(results_of([state]))

@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from glioma_common.errors import GliomaError
 from glioma_common.files import only_run_in
@@ -10,13 +10,15 @@ from glioma_common.model import save_model
 from glioma_common.requests import CountReviews, Terms
 from glioma_common.results import write_results
 from glioma_common.terminal import say
+from glioma_server.federation.attendance import Attendance
+from glioma_server.federation.journal import Journal
 from glioma_server.federation.link.link import Link, open_link
+from glioma_server.federation.post import Post
 from glioma_server.federation.verb import Federation
 from glioma_server.report.results import results_of
-from glioma_server.stages.names import check_names
+from glioma_server.stages.delivery import deliver_to_present
 from glioma_server.stages.order import (
     LEARNING,
-    STAGES,
     is_complete,
     reopen_for_reviews,
     run_stages,
@@ -25,13 +27,14 @@ from glioma_server.stages.order import (
 from glioma_server.stages.rehearsal import rehearse
 from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
+from glioma_server.study.resuming import resume
 from glioma_server.study.state import Study
 from glioma_server.study.status import Board
 
 Watch = Callable[[], None]
 """Called whenever the coordinator waits. It may raise to stop the study."""
 
-# A staying site tries to connect at least every 5 seconds.
+# A site tries to connect at least every 5 seconds.
 _SECONDS_FOR_STAYING_SITES = 8
 
 
@@ -41,13 +44,15 @@ def run_study(
     watch: Watch = lambda: None,
     *,
     until: str | None = None,
+    start_with: int | None = None,
 ) -> Study:
     """Run the study, or what is left of it. A finished one takes up new reviews."""
     stages = stages_until(until)
     with only_run_in(folder.path):
-        study = _resume(folder)
-        if is_complete(study) and (until or not study.reviewable):
+        study = resume(folder)
+        if is_complete(study) and (until or not (study.reviewable or study.without_model())):
             return study
+        folder.renew_certificate(only_if_due=True)
         study.board = Board(folder.path)
         study.board.stage(
             f"Listening on {folder.identity.bind}. Sites connect to {folder.identity.address}."
@@ -57,10 +62,11 @@ def run_study(
             open_link(folder, listener) as link,
             study.board.shown(),
         ):
-            terms = Terms.of(folder.identity.study, study.plan)
-            if is_complete(study) and not _has_new_reviews(link, study, terms):
+            federation = _federation(folder, link, study, watch, start_with)
+            if is_complete(study) and not _revisit(study, federation):
                 return study
-            federation = _gather(link, study, terms, watch)
+            # A review must not cost the model an absent site's prototypes.
+            federation.attendance.everyone |= study.record.revision > 0
             run_stages(study, federation, stages[: len(LEARNING)])
             if until == "survey":
                 rehearse(study, federation)
@@ -72,60 +78,61 @@ def run_study(
     return study
 
 
-def _resume(folder: StudyFolder) -> Study:
-    plan = folder.plan()
-    check_names(plan)
-    study = Study.load(folder.checkpoints)
-    # After a rehearsal the plan is still open: nothing rests on it but the survey.
-    if not study or (study.plan != plan and study.record.finished == [STAGES[0].__name__]):
-        for rounds in folder.checkpoints.glob("*.rounds"):
-            rounds.unlink()
-        study = Study.begin(folder.checkpoints, plan)
-    if changed := [name for name, value in plan if value != getattr(study.plan, name)]:
-        raise GliomaError(
-            f"{folder.plan_file} has changed since the study began, in {', '.join(changed)}. "
-            f"Change it back to resume, or remove {folder.checkpoints} to start again."
-        )
-    study.start_from(folder.earlier_model())
-    return study
+def _federation(
+    folder: StudyFolder, link: Link, study: Study, watch: Watch, start_with: int | None
+) -> Federation:
+    told: set[str] = set()
 
-
-def _has_new_reviews(link: Link, study: Study, terms: Terms) -> bool:
-    deadline = time.monotonic() + _SECONDS_FOR_STAYING_SITES
-    while set(study.record.sites) - link.online() and time.monotonic() < deadline:
-        time.sleep(0.1)
-    staying = {site: link.nodes[site] for site in sorted(link.online())}
-    if not staying:
-        say("No site runs `glioma-client run --stay`, so no new review can be taken up.")
-        return False
-    if not (news := int(Federation(link.grid, staying, terms).sum(CountReviews())["news"])):
-        say(f"No new review at {', '.join(staying)}.")
-        return False
-    say(f"{news} sites have new reviews. Every site must run `glioma-client run --stay` for them.")
-    reopen_for_reviews(study)
-    return True
-
-
-def _gather(link: Link, study: Study, terms: Terms, watch: Watch) -> Federation:
-    told: list[str] = []
-
-    def note_absent(awaited: list[str], busy: str = "working") -> list[str]:
-        nonlocal told
+    def show(states: Mapping[str, str], obstacle: str | None) -> None:
         watch()
-        online = link.online()
-        if (absent := sorted(set(awaited) - online)) and not set(absent) <= set(told):
-            say(f"Waiting for {', '.join(absent)}")
-        told = absent
-        study.board.sites(
-            dict.fromkeys(study.record.sites, "replied")
-            | dict.fromkeys(awaited, busy)
-            | {site: "offline" if site in link.nodes else "not joined" for site in absent}
-        )
-        return absent
+        online, enrolled = link.online(), link.nodes()
+        offline = {
+            s: "offline" if s in enrolled else "not joined" for s in states if s not in online
+        }
+        study.board.sites(dict(states) | offline)
+        if awaited := sorted(site for site in offline if states[site] in ("working", "expected")):
+            obstacle = obstacle or f"Waiting for {', '.join(awaited)}"
+        if not obstacle:
+            told.clear()
+        elif obstacle not in told:
+            told.add(obstacle)
+            say(f"{obstacle}.")
 
-    while note_absent(sites := list(study.record.sites or link.roster.members()), "online"):
-        time.sleep(0.1)
-    if not sites:
-        raise GliomaError("No site is invited. Run `glioma-server invite STUDY SITE...` first.")
-    study.record.sites = tuple(sites)
-    return Federation(link.grid, {site: link.nodes[site] for site in sites}, terms, note_absent)
+    while not study.record.sites:
+        if not (invited := link.roster.members()):
+            raise GliomaError("No site is invited. Run `glioma-server invite STUDY SITE...` first.")
+        if len(online := link.online()) >= min(start_with or len(invited), len(invited)):
+            study.record.sites = tuple(sorted(online))
+            study.save()
+        else:
+            show(dict.fromkeys(invited, "expected") | dict.fromkeys(online, "ready"), None)
+            time.sleep(0.1)
+    name = folder.identity.study
+    attendance = Attendance(
+        Post(link.grid, link.nodes), name, study.plan.federation, study.record.sites, show
+    )
+    terms = Terms.of(name, study.plan)
+    return Federation(
+        attendance, Journal(study.checkpoints / "sums"), terms, study.record.beginning
+    )
+
+
+def _revisit(study: Study, federation: Federation) -> bool:
+    """Serve the sites that come to a finished study. True if any has a new review."""
+    attendance, started = federation.attendance, time.monotonic()
+    for _ in attendance.waiting():
+        absent = attendance.members - attendance.present.keys()
+        if not absent or time.monotonic() - started > _SECONDS_FOR_STAYING_SITES:
+            break
+    federation.expect_kept(study.model)
+    if study.reviewable:
+        replies = federation.notify(CountReviews(), {}, sorted(attendance.present))
+        if reviewed := [site for site, reply in replies.items() if reply["news"]]:
+            say(f"New reviews at {', '.join(reviewed)}. All sites must `glioma-client run --stay`.")
+            reopen_for_reviews(study)
+            return True
+        say(f"No new review at the {len(replies)} sites that run `glioma-client run --stay`.")
+    if attendance.present.keys() - set(study.record.delivered):
+        deliver_to_present(study, federation)
+        study.save()
+    return False

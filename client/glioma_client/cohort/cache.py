@@ -21,7 +21,7 @@ def cached(
         return make()
     key = hashlib.sha256(f"{VERSION}/{settings}".encode())
     for role, path in sorted(files.items()):
-        key.update(role.encode() + _fingerprint(path))
+        key.update(role.encode() + fingerprint(path))
     entry = folder / f"{key.hexdigest()}.safetensors"
     with suppress(FileNotFoundError, ValueError):
         return from_bytes(entry.read_bytes())
@@ -30,15 +30,7 @@ def cached(
     return arrays
 
 
-def digest_of(arrays: Arrays) -> str:
-    """Of a network's weights, as part of a key."""
-    digest = hashlib.sha256()
-    for name in sorted(arrays):
-        digest.update(name.encode() + arrays[name].tobytes())
-    return digest.hexdigest()
-
-
-def _fingerprint(path: Path) -> bytes:
+def fingerprint(path: Path) -> bytes:
     """A slide is too large to read through, so its size, time and both ends stand for it."""
     with path.open("rb") as file:
         if (stat := os.fstat(file.fileno())).st_size <= _LARGEST_READ_WHOLE:

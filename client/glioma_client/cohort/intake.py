@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from glioma_client.cohort.cache import cached, digest_of
+from glioma_client.cohort.cache import cached
 from glioma_client.cohort.folder import Case
 from glioma_client.mri.imaging import Imaging, Segment
 from glioma_client.mri.scan import Scan, scan_arrays
@@ -15,7 +15,7 @@ from glioma_client.slides.bag import Bag
 from glioma_client.slides.features import difference, kind_of, read_feature_file
 from glioma_client.slides.reader import open_slide
 from glioma_client.slides.sampling import Patches, sample_patches
-from glioma_common.arrays import Array, Arrays, under
+from glioma_common.arrays import Array, Arrays, digest_of, under
 from glioma_common.errors import GliomaError
 from glioma_common.model import Model
 from glioma_common.plan import PatchSettings, SliceSettings

@@ -14,7 +14,7 @@ from glioma_client.slides.bag import Bag
 from glioma_client.slides.features import kind_of
 from glioma_client.slides.reader import open_slide
 from glioma_common.arrays import Array
-from glioma_common.errors import GliomaError
+from glioma_common.errors import GliomaError, WriteError
 from glioma_common.specs import FeatureFileSpec
 
 # A site adds to a sum only if at least this many of its patients stand behind what it adds.
@@ -43,6 +43,8 @@ class Patient:
     def noting(self, loss: str) -> Iterator[None]:
         try:
             yield
+        except WriteError:
+            raise
         except (GliomaError, OSError) as error:
             if (problem := f"{loss}: {error}") not in self.problems:
                 self.problems.append(problem)

@@ -13,6 +13,8 @@ from glioma_common.plan import Training
 BatchLoss = Callable[[Tensor], Tensor]
 """From the indices of some examples to their mean loss."""
 
+_BATCHES_PROBED = 2
+
 
 def seed_for(*parts: object) -> int:
     """A seed of its own for each study seed, site, stage and round, the same on every run."""
@@ -51,6 +53,20 @@ def train(
             optimiser.step()
             losses.append(loss.detach())
     return float(torch.stack(losses).mean())
+
+
+@torch.no_grad()
+def probe(
+    network: nn.Module, batch_loss: BatchLoss, examples: int, batch_size: int, *, seed: int
+) -> float:
+    """The mean loss on a few batches, the same in every round."""
+    hardware = best_hardware()
+    hardware.place(network)
+    network.eval()
+    torch.manual_seed(seed)
+    batches = torch.randperm(examples).split(batch_size)[:_BATCHES_PROBED]
+    with hardware.precision():
+        return float(sum(batch_loss(b) * len(b) for b in batches) / sum(map(len, batches)))
 
 
 def weighted_entropy(

@@ -50,6 +50,8 @@ class Review(Stored):
     classes: tuple[str, ...] = ()
     prototypes: tuple[Prototype, ...] = ()
     awaited: bool = False
+    fewest: int = FEWEST_PATIENTS
+    """The patients that a kind of change must concern before it goes into the sums."""
     finished: bool = False
     decisions: dict[str, Decision] = {}
     """By key, also for prototypes of earlier selections, which may come back."""
@@ -82,7 +84,7 @@ class Review(Stored):
     def next_release(self) -> Release:
         patients = [p.patient for p in self.prototypes]
         wanted = [self.wanted(p) for p in self.prototypes]
-        return next_release(patients, self.history, wanted, FEWEST_PATIENTS)
+        return next_release(patients, self.history, wanted, self.fewest)
 
 
 class Reviews:
@@ -95,7 +97,12 @@ class Reviews:
         return read_json(Review, self.path) if self.path.exists() else Review()
 
     def offer(
-        self, classes: Sequence[str], prototypes: Sequence[Prototype], *, awaited: bool
+        self,
+        classes: Sequence[str],
+        prototypes: Sequence[Prototype],
+        *,
+        awaited: bool,
+        fewest: int = FEWEST_PATIENTS,
     ) -> None:
         """Store the site's selection. A different one keeps the decisions, and is unfinished."""
         with self._locked() as old:
@@ -105,6 +112,7 @@ class Reviews:
                 classes=tuple(classes),
                 prototypes=placed,
                 awaited=awaited,
+                fewest=fewest,
                 decisions=_carried_over(old, classes),
             )
             if new.selection == old.selection:

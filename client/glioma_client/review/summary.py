@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from glioma_client.cohort.patient import FEWEST_PATIENTS
 from glioma_client.review.privacy import Hold, Reason
 from glioma_client.review.store import Decision, Review
 from glioma_common.schema import Strict
@@ -98,6 +97,6 @@ def _describe(review: Review, hold: Hold) -> Held:
     source, target = ("dropped" if label is None else names[label] for label in hold.kind)
     return Held(
         change=f"{source} → {target}",
-        why=_WHY[hold.reason].format(fewest=FEWEST_PATIENTS),
+        why=_WHY[hold.reason].format(fewest=review.fewest),
         keys=[review.prototypes[row].key for row in hold.rows],
     )

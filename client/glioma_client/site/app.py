@@ -1,18 +1,27 @@
-"""The site's ClientApp: check the order, answer it, check the reply. Only codes leave on error."""
+"""The site's ClientApp: check the call, answer it, check the reply. Only codes leave on error."""
 
 import traceback
+from contextlib import suppress
 
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
+from glioma_client.site.handlers.results import aside_of
 from glioma_client.site.handlers.table import HANDLERS
 from glioma_client.site.home import Home, Membership
+from glioma_client.site.ledger import Ledger
+from glioma_client.site.policy import read_policy
+from glioma_client.site.releases import Releases, Sent
+from glioma_client.site.replies import reply_once
 from glioma_client.site.state import RefusedError, Site
 from glioma_common import wire
 from glioma_common.arrays import Arrays, fault_in
-from glioma_common.errors import GliomaError
+from glioma_common.errors import GliomaError, WriteError
 from glioma_common.files import write_file
-from glioma_common.requests import Deliver, Order, Survey
+from glioma_common.messages import Ask, Call, Greet, Unmask, sum_id
+from glioma_common.requests import Deliver, Keep, Notice, Order
+from glioma_common.secure.masks import Keyring
+from glioma_common.terminal import say
 from glioma_common.version import VERSION, compatible, mismatch
 from glioma_common.wire import Refusal
 
@@ -22,48 +31,101 @@ class SiteApp(ClientApp):
         super().__init__()
         self.query()(self._reply)
         self._home, self._membership = home, membership
+        self._policy = read_policy(home.policy)
+        study = membership.coordinator.study
+        keyring = Keyring(membership.site, home.secret(f"masks/{study}"))
+        self._releases = Releases(study, keyring, self._policy.minimum, Ledger(home.folder))
         self._site: Site | None = None
         self.failure: RefusedError | None = None
         self.complete = False
+        self.asked = False
+        """Whether a study has had work for this run."""
 
     def _reply(self, message: Message, context: Context) -> Message:
         try:
-            return Message(wire.pack_arrays(self._answer(message.content)), reply_to=message)
+            return Message(wire.pack(*self._answer(*self._open(message.content))), reply_to=message)
         except RefusedError as error:
-            self.failure = error
+            refusal = error
         except GliomaError as error:
-            self.failure = RefusedError(Refusal.DATA, str(error))
+            code = Refusal.FAILED if isinstance(error, WriteError) else Refusal.DATA
+            refusal = RefusedError(code, str(error))
         except Exception as error:
             details = self._home.study(self._membership) / "last-error.txt"
-            write_file(details, traceback.format_exc(), private=True)
-            self.failure = RefusedError(Refusal.FAILED, f"{error!r}. Details are in {details}.")
-        return Message(Error(self.failure.code.value), reply_to=message)
+            with suppress(WriteError):
+                write_file(details, traceback.format_exc(), private=True)
+            refusal = RefusedError(Refusal.FAILED, f"{error!r}. Details are in {details}.")
+        if refusal.code in wire.PASSING:
+            say(str(refusal))
+        else:
+            self.failure = refusal
+        return Message(Error(refusal.code.value), reply_to=message)
 
-    def _answer(self, content: RecordDict) -> Arrays:
-        order, arrays = self._open(content)
-        # The first survey begins a study, so it reads the cohort afresh.
-        if not self._site or self._site.terms != order.terms or order.request == Survey():
-            self._site = Site(self._home, self._membership, order.terms)
-        reply = HANDLERS[type(order.request)](self._site, order.request, arrays)
-        if fault := fault_in(reply, order.request.reply_layout(self._site.classes, arrays)):
-            raise RefusedError(Refusal.BAD_REPLY, f"This site withheld its reply: {fault}.")
-        self.complete = isinstance(order.request, Deliver)
-        return reply
-
-    def _open(self, content: RecordDict) -> tuple[Order, Arrays]:
+    def _open(self, content: RecordDict) -> tuple[Greet | Ask | Unmask, Arrays]:
         try:
             if not compatible(theirs := wire.version_of(content), VERSION):
                 raise RefusedError(Refusal.VERSION, mismatch(coordinator=theirs, site=VERSION))
-            order, arrays = wire.order_of(content), wire.arrays_of(content)
+            call, arrays = wire.head_of(content, Call).message, wire.arrays_of(content)
         except (KeyError, ValueError) as error:
             raise RefusedError(Refusal.BAD_REQUEST, f"The request is invalid: {error}") from None
-        if order.terms.study != (joined := self._membership.coordinator.study):
-            message = f"The request is for the study {order.terms.study!r}, not for {joined!r}."
-            raise RefusedError(Refusal.BAD_REQUEST, message)
+        study = call.order.terms.study if isinstance(call, Ask) else call.study
+        if study != (joined := self._membership.coordinator.study):
+            raise RefusedError(
+                Refusal.BAD_REQUEST,
+                f"The coordinator runs the study {study!r}, but this site has joined {joined!r}. "
+                "To consent to it, run `glioma-client join` with its invite.",
+            )
+        return call, arrays
+
+    def _answer(self, call: Greet | Ask | Unmask, arrays: Arrays) -> Sent:
+        if isinstance(call, Greet):
+            return self._releases.greeting()
+        if isinstance(call, Unmask):
+            return self._releases.seeds(call)
+        order, request, attempt = call.order, call.order.request, call.attempt
+        self.asked = True
+        site = self._site_for(order, arrays)
+        layout, parts = (
+            request.reply_layout(site.classes, arrays),
+            request.parts(order.terms.task.classes, arrays),
+        )
+
+        def work() -> Arrays:
+            if fault := fault_in(reply := HANDLERS[type(request)](site, request, arrays), layout):
+                raise RefusedError(Refusal.BAD_REPLY, f"This site withheld its reply: {fault}.")
+            return reply
+
+        if isinstance(request, Notice):
+            sent = self._releases.notice(request.kind, work())
+            self.complete = isinstance(request, Deliver)
+            return sent
+        if not (
+            attempt
+            and attempt.sum == sum_id(order, arrays)
+            and attempt.parts == tuple(parts)
+            and set(attempt.withheld) <= parts.keys()
+        ):
+            raise RefusedError(Refusal.BAD_REQUEST, "The request does not come with its own masks.")
+        self._releases.check(attempt)
+        reply = reply_once(site, order, arrays, attempt.sum, work)
+        aside = aside_of(site, request, reply)
+        return self._releases.masked(request.kind, attempt, reply, layout, parts, aside)
+
+    def _site_for(self, order: Order, arrays: Arrays) -> Site:
         if order.terms.task != (agreed := self._membership.task):
             raise RefusedError(
                 Refusal.TASK,
                 f"This site joined to predict {agreed}, but the study now predicts "
                 f"{order.terms.task}. Ask for a new invite, and join again.",
             )
-        return order, arrays
+        if objection := self._policy.objection(order, arrays):
+            message = f"The request goes beyond {self._home.policy}: {objection}."
+            raise RefusedError(Refusal.POLICY, message)
+        site = self._site
+        if not site or (site.terms, site.beginning) != (order.terms, order.beginning):
+            site = Site(self._home, self._membership, self._policy, order.terms, order.beginning)
+            self._site = site
+        if site.kept_digest != order.kept:
+            if order.kept and not (isinstance(order.request, Keep) and order.request.afresh):
+                raise RefusedError(Refusal.BEHIND, "Catching up with the segmenter and encoder.")
+            site.keep(None)
+        return site

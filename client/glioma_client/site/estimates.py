@@ -33,6 +33,8 @@ def save_estimates(site: Site, estimates: dict[str, Label]) -> None:
 
 def training_labels(site: Site, *, estimated: bool) -> list[tuple[Label, Patient]]:
     """The labelled training patients and, if asked, those with an estimated label."""
+    # A site that came after the propagation has none.
+    estimated = estimated and (site.folder / _ESTIMATES).exists()
     labels = read_json(_Estimates, site.folder / _ESTIMATES).patients if estimated else {}
     labels |= {p.case.id: Label(label=label, weight=1) for label, p in site.labelled("train")}
     return [(labels[p.case.id], p) for p in site.patients("train") if p.case.id in labels]
@@ -48,7 +50,7 @@ def save_synthetic(site: Site, by_source: Mapping[str, Scan]) -> None:
 
 def load_synthetic(site: Site) -> dict[str, Scan]:
     """The synthetic patients that passed the check, by the id of their source."""
-    arrays = from_bytes((site.folder / _SYNTHETIC).read_bytes())
+    arrays = from_bytes(path.read_bytes()) if (path := site.folder / _SYNTHETIC).exists() else {}
     return {
         name: replace(
             patient.scan,

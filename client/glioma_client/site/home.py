@@ -11,6 +11,7 @@ from glioma_common.enrolment import Coordinator
 from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
 from glioma_common.schema import Stored, read_json, write_json
+from glioma_common.secure.masks import SEED_BYTES, derive
 from glioma_common.tasks import Task
 
 
@@ -19,6 +20,7 @@ class Membership(Stored):
     site: str
     task: Task
     data: Path
+    settings: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Home:
     def splits(self) -> Path:
         return self.folder / "splits.json"
 
+    @property
+    def policy(self) -> Path:
+        return self.folder / "policy.toml"
+
     def study(self, membership: Membership) -> Path:
         return self.folder / "studies" / membership.coordinator.study
 
@@ -54,6 +60,10 @@ class Home:
 
     def remember(self, membership: Membership) -> None:
         write_json(self.folder / "membership.json", membership, private=True)
+
+    def secret(self, purpose: str) -> bytes:
+        """Derived from the site's key, so that there is only one to guard."""
+        return derive(self.key().private_numbers().private_value.to_bytes(SEED_BYTES), purpose)
 
     def key(self) -> ec.EllipticCurvePrivateKey:
         """Made on first use. It never leaves."""

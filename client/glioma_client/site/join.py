@@ -6,6 +6,7 @@ from pathlib import Path
 import httpx
 
 from glioma_client.site.home import Home, Membership
+from glioma_client.site.policy import Policy, write_policy
 from glioma_client.site.tls import refuse_bad_certificate, trust_only
 from glioma_common.enrolment import ENROL_PATH, Application, Invite, public_pem
 from glioma_common.errors import GliomaError
@@ -15,26 +16,52 @@ from glioma_common.version import VERSION
 _PATIENCE_SECONDS = 30
 
 
-def join_study(home: Home, invite: Invite, data: Path) -> Membership:
-    application = Application(
+def join_study(home: Home, invite: Invite, data: Path, settings: Path | None = None) -> Membership:
+    """A site that the coordinator knows from an earlier study only has to consent."""
+    if invite.token:
+        _enrol(home, invite, invite.token)
+    elif not (home.folder / "site.key").exists():
+        raise GliomaError(
+            f"This invite is for the key that {invite.site} enrolled in an earlier study, but "
+            f"{home.folder} has no key. Give that study's --home, or ask for a new invite."
+        )
+    if not home.policy.exists():
+        write_policy(home.policy, Policy())
+    membership = Membership(
+        coordinator=invite.coordinator,
         site=invite.site,
-        token=invite.token,
-        public_key=public_pem(home.key().public_key()),
-        version=VERSION,
+        task=invite.task,
+        data=data.absolute(),
+        settings=settings.absolute() if settings else None,
     )
-    response = _apply(invite, application)
-    if response.status_code == httpx.codes.FORBIDDEN:
+    home.remember(membership)
+    return membership
+
+
+def terms_of_joining(invite: Invite, policy: Policy) -> str:
+    return (
+        "What will leave: counts of patients, changes to networks' weights, sums of measurements "
+        "and of slide features, and counts of right and wrong answers. All are masked, so that the "
+        f"coordinator reads only sums over at least {policy.fewest_sites} sites and "
+        f"{policy.fewest_patients} patients. This site's test score is shown under its name if it "
+        f"rests on {policy.fewest_patients_named} patients.\n"
+        "What will not: images, ids, paths, or one patient's features.\n"
+        f"This site serves: {' and '.join(policy.modalities) or 'nothing'}, for {invite.task.name}."
+    )
+
+
+def _enrol(home: Home, invite: Invite, token: str) -> None:
+    key = public_pem(home.key().public_key())
+    response = _apply(
+        invite, Application(site=invite.site, token=token, public_key=key, version=VERSION)
+    )
+    if response.status_code in (httpx.codes.FORBIDDEN, httpx.codes.TOO_MANY_REQUESTS):
         raise GliomaError(f"The coordinator refused this site. {response.text[:500]}")
     if not response.is_success:
         raise GliomaError(
             f"{invite.coordinator.address} answered HTTP {response.status_code}. Check that the "
             f"coordinator runs the same version of glioma-federation as this site ({VERSION})."
         )
-    membership = Membership(
-        coordinator=invite.coordinator, site=invite.site, task=invite.task, data=data.absolute()
-    )
-    home.remember(membership)
-    return membership
 
 
 def _apply(invite: Invite, application: Application) -> httpx.Response:

@@ -48,26 +48,31 @@ def serve(
     key: EllipticCurvePrivateKey,
     finished: Callable[[], bool],
     *,
-    insist: bool = True,
+    insist: Callable[[], bool] = lambda: True,
 ) -> None:
     """Answer messages until `finished()`, and reconnect for as long as the coordinator is away.
 
-    Without `insist`, give up if the coordinator is not there to begin with.
+    Unless `insist()`, give up when the coordinator is not there.
     """
     trust, failures, told = trust_only(coordinator), 0, ""
     while True:
         try:
             with _Fleet(coordinator.address, trust, key) as client, _online(client, key) as node:
                 say(f"Connected to {coordinator.address}")
-                insist, told = True, ""
+                told = ""
                 while True:
                     _answer_next(client, node, app)
                     failures = 0
                     if finished():
                         return
-        except (httpx.HTTPError, transfer.ObjectPullError, transfer.ObjectPushError) as error:
+        except (
+            httpx.HTTPError,
+            transfer.ObjectPullError,
+            transfer.ObjectPushError,
+            transfer.ObjectIdNotPreregisteredError,
+        ) as error:
             # The last reply gets a few more tries, or the coordinator would wait for it in vain.
-            if not insist or (finished() and failures >= _TRIES_FOR_LAST_REPLY):
+            if not insist() or (finished() and failures >= _TRIES_FOR_LAST_REPLY):
                 return
             if isinstance(error, httpx.HTTPError):
                 refuse_bad_certificate(error, coordinator)
@@ -112,7 +117,8 @@ def _activate(client: _Fleet, key: EllipticCurvePrivateKey) -> Node:
             ) from None
         if error.response.status_code == httpx.codes.PRECONDITION_FAILED:
             raise GliomaError(
-                "The coordinator does not know this site's key. Ask for a new invite, and run "
+                "The coordinator does not know this site's key: it may have been revoked. Ask for "
+                "a new invite, and run "
                 "`glioma-client join` with it."
             ) from None
         raise

@@ -17,7 +17,7 @@ def run_site(home: Home, membership: Membership, *, stay: bool = False) -> None:
             membership.coordinator,
             home.key(),
             finished=lambda: (app.complete and not stay) or bool(app.failure),
-            insist=stay or not (model / "manifest.json").exists(),
+            insist=lambda: stay or app.asked or not (model / "manifest.json").exists(),
         )
     if app.failure:
         raise app.failure

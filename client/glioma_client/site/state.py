@@ -1,6 +1,7 @@
 """What a running site knows between requests."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -9,8 +10,10 @@ from glioma_client.cohort.intake import Intake
 from glioma_client.cohort.patient import Patient
 from glioma_client.cohort.splits import keep_splits, remember_splits
 from glioma_client.mri.scan import Scan
+from glioma_client.site.changes import changed_since, fingerprint_of
 from glioma_client.site.home import Home, Membership
 from glioma_client.site.kept import load_kept, save_kept
+from glioma_client.site.policy import Policy
 from glioma_common.arrays import Arrays
 from glioma_common.errors import GliomaError
 from glioma_common.model import Manifest, Model
@@ -31,12 +34,15 @@ class RefusedError(GliomaError):
 
 
 class Site:
-    def __init__(self, home: Home, membership: Membership, terms: Terms) -> None:
-        self.home, self.membership, self.terms = home, membership, terms
+    def __init__(
+        self, home: Home, membership: Membership, policy: Policy, terms: Terms, beginning: str
+    ) -> None:
+        self.home, self.membership, self.policy = home, membership, policy
+        self.terms, self.beginning = terms, beginning
         self.folder = home.study(membership)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.classes = len(terms.task.classes)
-        self._held: tuple[Hashable, Any] | None = None
+        self._held: dict[Hashable, Any] = {}
         self._splits_remembered = False
         self._equip(load_kept(self.folder))
 
@@ -56,12 +62,18 @@ class Site:
     def labelled(self, split: Split) -> list[tuple[int, Patient]]:
         return [(p.label, p) for p in self.patients(split) if p.label is not None]
 
-    def hold(self, key: Hashable, make: Callable[[], Held]) -> Held:
-        """`make()`, held in memory from round to round until another key is asked for."""
-        if self._held is None or self._held[0] != key:
-            self._held = None
-            self._held = key, make()
-        return cast(Held, self._held[1])
+    def hold(self, work: Hashable, part: Hashable, make: Callable[[], Held]) -> Held:
+        """`make()`, held in memory from round to round until other work is asked for."""
+        if work not in self._held:
+            self._held = {work: {}}
+        if part not in (held := self._held[work]):
+            held[part] = make()
+        return cast(Held, held[part])
+
+    def scans(self, split: Split) -> list[tuple[Patient, Scan]]:
+        if split == "train":
+            return self.training_scans()
+        return [(patient, patient.scan) for patient in self.patients(split) if patient.scan]
 
     def training_scans(self) -> list[tuple[Patient, Scan]]:
         """With or without a label. From here on, none of these patients can be tested on."""
@@ -71,20 +83,43 @@ class Site:
             self._splits_remembered = True
         return scans
 
+    def fingerprints(self, splits: Iterable[Split]) -> dict[str, str]:
+        return {
+            patient: own for split in splits for patient, own in self._fingerprints[split].items()
+        }
+
+    @cached_property
+    def has_changed(self) -> bool:
+        """Since the study began."""
+        return changed_since(self.folder, self.beginning, self.fingerprints(SPLITS))
+
+    @cached_property
+    def _fingerprints(self) -> dict[Split, dict[str, str]]:
+        return {
+            split: {case.id: fingerprint_of(case, split) for case in cases}
+            for split, cases in self._cases.items()
+        }
+
+    def _served(self, case: Case) -> Case:
+        if "mri" not in self.policy.modalities:
+            case = replace(case, volumes={})
+        if "slide" not in self.policy.modalities:
+            case = replace(case, slide_files=[], feature_files=[])
+        return case
+
     def _equip(self, kept: Model | None) -> None:
-        self.kept = kept
+        self.kept, self.kept_digest = kept, kept.preparers_digest() if kept else ""
         self.intake = Intake(self.terms.slices, self.terms.patches, kept, self.home.cache)
         self._patients: dict[Split, list[Patient]] = {}
-        self._held, self._splits_remembered = None, False
+        self._held, self._splits_remembered = {}, False
 
     @cached_property
     def _cases(self) -> dict[Split, list[Case]]:
         task = self.terms.task
         listed = read_cohort(self.membership.data, task)
-        cases = [case for case in listed if case.has_files]
-        if len(cases) < len(listed):
-            first = next(case.id for case in listed if not case.has_files)
-            say(f"{len(listed) - len(cases)} patients have a row but no files, such as {first}")
+        cases = [served for case in listed if (served := self._served(case)).has_files]
+        if bare := [case.id for case in listed if not case.has_files]:
+            say(f"{len(bare)} patients have a row but no files, such as {bare[0]}")
         if all(case.entry.label is None for case in cases):
             say(f"No patient here has {task.label_name}")
         splits = keep_splits(self.home.splits, cases, self.terms.split, self.terms.seed)

@@ -1,82 +1,127 @@
 """`federation.sum`: the only way in which a stage learns anything about the sites."""
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Collection
 
 import numpy as np
-from flwr.app import Message
-from flwr.serverapp import Grid
+from flwr.app import RecordDict
 
 from glioma_common import wire
-from glioma_common.arrays import Arrays, Layout, fault_in
+from glioma_common.arrays import Array, Arrays, Layout, fault_in, summed
 from glioma_common.errors import GliomaError
-from glioma_common.requests import Order, Request, Terms
+from glioma_common.messages import Minimum, sum_id
+from glioma_common.parts import Parts
+from glioma_common.requests import Notice, Order, Request, Terms
+from glioma_common.secure.fixed_point import decode, size_of
+from glioma_common.secure.masks import add_mask
+from glioma_server.federation.attendance import Attendance
+from glioma_server.federation.exchange import Exchange, Minutes
+from glioma_server.federation.journal import Journal, MaskedSum
+from glioma_server.federation.masked_sum import gather, new_attempt, seeds_of
 
-# A request waits for its site as long as it takes. Flower's default would drop it after 12 hours.
-_TIME_TO_LIVE = 365 * 24 * 3600
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
+
+class WithheldError(GliomaError):
+    """Too few sites or patients stand behind a whole sum, so nothing of it was read."""
+
+
+class BadSumError(GliomaError):
+    """A sum is out of range. The masks hide which site spoiled it."""
 
 
 class Federation:
     def __init__(
-        self,
-        grid: Grid,
-        nodes: Mapping[str, int],
-        terms: Terms,
-        while_waiting: Callable[[list[str]], object] = lambda sites: None,
+        self, attendance: Attendance, journal: Journal, terms: Terms, beginning: str
     ) -> None:
-        """`nodes` has each site's Flower node. `while_waiting` gets the sites yet to reply."""
-        self._grid, self._nodes, self._terms = grid, nodes, terms
-        self._while_waiting = while_waiting
+        self.attendance, self._journal = attendance, journal
+        self._exchange = Exchange(attendance, terms, beginning)
+        self.expect_kept = self._exchange.expect_kept
+        self._classes, self._last_sum = terms.task.classes, ""
+        # Saves each round of a training the attempt that would find the same parts short again.
+        self._short: dict[tuple[str, ...], dict[str, Minimum]] = {}
+
+    @property
+    def minutes(self) -> Minutes:
+        return self._exchange.minutes
+
+    def begin(self, occasion: str) -> None:
+        """A stage begins. Its requests are new ones, even if an earlier stage asked the same."""
+        self._exchange.minutes, self._short = Minutes(occasion), {}
+
+    def settle_last(self) -> None:
+        """The last sum is in a checkpoint, and will not be asked for again."""
+        self._journal.remove(self._last_sum)
+
+    def settle(self) -> None:
+        self._journal.clear()
 
     def sum(self, request: Request, arrays: Arrays | None = None) -> Arrays:
-        """Ask every site, check each reply against the request's layout, and add them up."""
-        arrays = arrays or {}
-        layout = request.reply_layout(len(self._terms.task.classes), arrays)
-        replies = self._ask(
-            Order.model_validate({"terms": self._terms, "request": request}), arrays
-        )
-        total = {
-            name: np.zeros(spec.shape, "int64" if spec.dtype == "int64" else "float64")
-            for name, spec in layout.items()
-        }
-        # A fixed order, so that rounding does not depend on who was quickest.
-        for site in sorted(replies):
-            for name, array in _checked(site, replies.pop(site), layout).items():
-                total[name] += array
+        """The sum of the replies of all the sites that are present: at least a quorum."""
+        arrays, self._exchange.refusing = arrays or {}, set()
+        layout = request.reply_layout(len(self._classes), arrays)
+        if isinstance(request, Notice):
+            replies = self._notify_quorum(request, arrays)
+            return {name: np.sum([reply[name] for reply in replies], 0) for name in layout}
+        order, parts = self._exchange.order(request), request.parts(self._classes, arrays)
+        entry, vector = self._unmasked(order, arrays, layout, parts)
+        total = decode(vector, layout)
+        if fault := fault_in(total, summed(layout, len(entry.uploads))):
+            self.settle_last()
+            raise BadSumError(f"In the sum over {', '.join(entry.uploads)}, {fault}.")
+        minutes = self.minutes
+        minutes.sites |= entry.uploads.keys()
+        minutes.withheld |= {part: _shortfall(part, asked) for part, asked in entry.short.items()}
+        minutes.asides |= {site: upload.aside for site, upload in entry.uploads.items()}
         return total
 
-    def _ask(self, order: Order, arrays: Arrays) -> dict[str, Message]:
-        content = wire.pack_order(order, arrays)
-        messages = [
-            Message(content, node, wire.MESSAGE_TYPE, ttl=_TIME_TO_LIVE)
-            for node in self._nodes.values()
-        ]
-        awaited = dict(zip(self._grid.push_messages(messages), self._nodes, strict=True))
-        replies, pause = {}, _SHORTEST_PAUSE
+    def notify(
+        self, request: Notice, arrays: Arrays, sites: Collection[str], enough: int = 0
+    ) -> dict[str, Arrays]:
+        """The replies, which hold nothing of patients, of those `sites` that answer in time."""
+        layout, replies = request.reply_layout(len(self._classes), arrays), {}
+
+        def take(site: str, content: RecordDict) -> None:
+            if fault := fault_in(reply := wire.arrays_of(content), layout):
+                raise ValueError(fault)
+            replies[site] = reply
+
+        self._exchange.ask(sites, self._exchange.order(request), arrays, take, enough=enough)
+        return replies
+
+    def _notify_quorum(self, request: Notice, arrays: Arrays) -> list[Arrays]:
+        replies: dict[str, Arrays] = {}
+        while sites := self.attendance.roster(self._exchange.refusing).keys() - replies.keys():
+            replies |= self.notify(
+                request, arrays, sorted(sites), self.attendance.quorum() - len(replies)
+            )
+        return list(replies.values())
+
+    def _unmasked(
+        self, order: Order, arrays: Arrays, layout: Layout, parts: Parts
+    ) -> tuple[MaskedSum, Array]:
+        self._last_sum = name = sum_id(order, arrays)
+        kind = order.request.model_dump_json(exclude={"round"})
         while True:
-            for reply in self._grid.pull_messages(list(awaited)):
-                site = awaited.pop(reply.metadata.reply_to_message_id)
-                if reply.has_error():
-                    cause = wire.REFUSALS.get(reply.error.code, "sent no usable reply")
-                    raise _stopped(site, f"{cause}. Its own output has the details")
-                replies[site] = reply
-            if not awaited:
-                return replies
-            self._while_waiting(sorted(awaited.values()))
-            time.sleep(pause)
-            pause = min(pause * 1.1, _LONGEST_PAUSE)
+            found = self._journal.read(name)
+            while not found:
+                roster = self.attendance.roster(self._exchange.refusing)
+                short = self._short.get((kind, *roster), {})
+                attempt = new_attempt(name, roster, tuple(parts), tuple(short))
+                if whole := gather(self._exchange, order, arrays, attempt, size_of(layout)):
+                    found = MaskedSum(attempt=attempt, uploads=whole[0], short=short), whole[1]
+                    self._journal.write(*found)
+            entry, vector = found
+            if not (seeds := seeds_of(self._exchange, entry)).short:
+                for seed in seeds.seeds.values():
+                    add_mask(vector, bytes.fromhex(seed), subtract=True)
+                return entry, vector
+            self._journal.remove(name)
+            for part, minimum in seeds.short.items():
+                if parts[part].content is None:
+                    raise WithheldError(_shortfall(part, minimum))
+            self._short[(kind, *entry.attempt.roster)] = entry.short | seeds.short
 
 
-def _checked(site: str, reply: Message, layout: Layout) -> Arrays:
-    try:
-        arrays = wire.arrays_of(reply.content)
-    except (KeyError, ValueError):
-        raise _stopped(site, "sent a reply that cannot be read") from None
-    if fault := fault_in(arrays, layout):
-        raise _stopped(site, f"sent a reply in which {fault}")
-    return arrays
-
-
-def _stopped(site: str, cause: str) -> GliomaError:
-    return GliomaError(f"The site {site} {cause}.")
+def _shortfall(part: str, minimum: Minimum) -> str:
+    return (
+        f"fewer than {minimum.sites} sites or {minimum.patients} patients stand behind {part}. "
+        "Its holders can consent by lowering fewest_sites or fewest_patients in their policy.toml"
+    )

@@ -18,8 +18,17 @@ def results_of(runs: Sequence[Study], *, repeats: bool = False) -> Results:
     trainings = dict.fromkeys(name for record in records for name in record.losses)
     test = scores_of([under("test/answers", run.totals) for run in runs], repeats=repeats)
     outcomes = add_up([under("test", run.totals) for run in runs])
+    participation = {
+        stage: sorted({site for record in records for site in record.participation.get(stage, ())})
+        for stage in dict.fromkeys(stage for record in records for stage in record.participation)
+    }
     return results_from(runs[0].model.manifest, outcomes) | {
-        "sites": sorted({site for record in records for site in record.sites}),
+        "sites": sorted({site for sites in participation.values() for site in sites}),
+        "participation": participation,
+        "site_scores": {
+            site: aside.model_dump(include={"tested", "score"})
+            for site, aside in (records[0].site_scores if len(runs) == 1 else {}).items()
+        },
         "cohort": _cohort(runs[0]),
         "skipped": {stage: why for record in records for stage, why in record.skipped.items()},
         "conclusions": {s: [record.conclusions.get(s) for record in records] for s in stages},

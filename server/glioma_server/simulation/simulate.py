@@ -5,7 +5,7 @@ from pathlib import Path
 from glioma_client.cohort.folder import read_cohort
 from glioma_client.predict.table import write_rows
 from glioma_common.errors import GliomaError, UsageError
-from glioma_common.plan import Plan
+from glioma_common.plan import FederationSettings, Plan
 from glioma_common.presets import write_plan
 from glioma_common.results import Results, write_results
 from glioma_common.tasks import TASKS
@@ -30,6 +30,8 @@ def simulate(out: Path, plan: Plan, options: Options) -> Results:
     if options.ablate:
         refinement = plan.refinement.model_copy(update={"ablate": True})
         plan = plan.model_copy(update={"refinement": refinement})
+    # A result must not depend on which simulated site was slow.
+    plan = plan.model_copy(update={"federation": FederationSettings(quorum="all")})
     hospitals = _hospitals(data, plan, options)
     cases = [case for own in hospitals.values() for case in own]
     volumes = plan.asks_for("segmenter") or plan.asks_for("volume_cnn")

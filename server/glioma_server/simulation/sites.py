@@ -9,6 +9,7 @@ from glioma_client.cohort.folder import Case
 from glioma_client.cohort.settings import SETTINGS_FILE
 from glioma_client.predict.table import write_rows
 from glioma_client.site.home import Home
+from glioma_client.site.policy import Policy, write_policy
 from glioma_common.tasks import Task
 from glioma_server.simulation.design import Splits
 
@@ -32,6 +33,8 @@ class SimulatedSite:
     def stock(self, source: Path, cases: Sequence[Case], splits: Splits, task: Task) -> None:
         """Link to this site's patients in `source`, and write its sheet."""
         self.data.mkdir(parents=True, exist_ok=True)
+        # The one who runs a simulation holds all its data, so every site consents to any sum.
+        write_policy(self.home.policy, Policy(fewest_sites=1, fewest_patients=1))
         # Each fold has splits of its own.
         self.home.splits.unlink(missing_ok=True)
         for case in cases:

@@ -1,9 +1,9 @@
 """Calibrate the fusion threshold on the summed table of paired validation patients."""
 
-from glioma_common.fusion import calibrate
+from glioma_common.fusion import Calibration, calibrate
 from glioma_common.plan import SIDES
 from glioma_common.requests import CountFusion
-from glioma_server.federation.verb import Federation
+from glioma_server.federation.verb import Federation, WithheldError
 from glioma_server.stages.skip import SkipStage
 from glioma_server.study.state import Study
 
@@ -11,8 +11,13 @@ from glioma_server.study.state import Study
 def fusion(study: Study, federation: Federation) -> None:
     require_both_sides(study)
     manifest = study.model.manifest.model_copy(update={"fusion": study.plan.fusion})
-    table = federation.sum(CountFusion(manifest=manifest), study.validation_arrays())["table"]
-    study.record.fusion = calibrate(table, study.plan.fusion.threshold, study.held_classes())
+    default = study.plan.fusion.threshold
+    try:
+        table = federation.sum(CountFusion(manifest=manifest), study.validation_arrays())["table"]
+    except WithheldError as why:
+        study.record.fusion = Calibration(threshold=default, n=0, reason=f"kept the default: {why}")
+    else:
+        study.record.fusion = calibrate(table, default, study.held_classes())
     rule = manifest.fusion.model_copy(update={"threshold": study.record.fusion.threshold})
     study.model = study.model.with_part("fusion", rule)
 

@@ -121,19 +121,34 @@ def _fit(
     unit = (ridge + patients.sum() / 4) ** -0.5
     request = SumGradients(predictor=predictor, class_weights=balanced_weights(patients))
 
+    rests_on: list[list[int]] = []
+
     def objective(steps: Array) -> tuple[float, Array]:
         models = steps.reshape(shape) * unit
         total = federation.sum(request, scaling | {"coefficients": models})
+        rests_on.append(total["patients"].tolist())
+        if rests_on[-1] != rests_on[0]:
+            raise _OtherPatientsError(steps)
         loss = total["losses"].sum() + (ridge * models**2).sum() / 2
         return loss, ((total["gradients"] + ridge * models) * unit).ravel()
 
-    options = {
-        "maxcor": 30,
-        "maxiter": 300,
-        "gtol": 1e-3 if predictor == "descriptors" else 1e-2,
-        "ftol": 0,
-    }
-    found = minimize(objective, np.zeros(unit.size), jac=True, method="L-BFGS-B", options=options)
+    tolerance = 1e-3 if predictor == "descriptors" else 1e-2
+    options, start = (
+        {"maxcor": 30, "maxiter": 300, "gtol": tolerance, "ftol": 0},
+        np.zeros(unit.size),
+    )
+    while True:
+        try:
+            found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+            break
+        except _OtherPatientsError as moved:
+            # Not from the very same point, whose sum would be that of the earlier sites.
+            start = 0.99 * moved.args[0]
+            rests_on.clear()
     if np.abs(found.jac).max() > 0.1:
         raise GliomaError(f"The logistic model did not converge. Raise {predictor}.penalty.")
     return np.asarray(found.x.reshape(shape) * unit)
+
+
+class _OtherPatientsError(Exception):
+    """A site has left or joined, so the loss is no longer the one that the search has mapped."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from glioma_common.errors import UsageError
 from glioma_common.terminal import say
-from glioma_server.federation.verb import Federation
+from glioma_server.federation.verb import Federation, WithheldError
 from glioma_server.stages.attention import attention
 from glioma_server.stages.delivery import delivery
 from glioma_server.stages.fusion import fusion
@@ -61,7 +61,10 @@ def reopen_for_reviews(study: Study) -> None:
     redone = [stage.__name__ for stage in (prototypes, slide, fusion, test, delivery)]
     record = study.record
     record.finished = [name for name in record.finished if name not in redone]
-    record.skipped = {k: why for k, why in record.skipped.items() if k.split()[0] not in redone}
+    record.skipped = {
+        k: why for k, why in record.skipped.items() if k.split()[0].rstrip(":") not in redone
+    }
+    record.revision, record.delivered = record.revision + 1, []
     study.totals = {k: array for k, array in study.totals.items() if not k.startswith("test/")}
     study.save()
 
@@ -72,20 +75,43 @@ def is_complete(study: Study) -> bool:
 
 def run_stages(study: Study, federation: Federation, stages: tuple[Stage, ...]) -> None:
     """Run those that are not finished, with a checkpoint after each."""
+    federation.expect_kept(study.model)
     for stage in stages:
         if (name := stage.__name__) in study.record.finished:
             continue
         study.board.stage(f"Stage {STAGES.index(stage) + 1} of {len(STAGES)}: {name}")
+        federation.begin(f"{name}/{study.record.revision}")
         try:
             stage(study, federation)
-        except SkipStage as reason:
+        except (SkipStage, WithheldError) as reason:
             study.record.skipped[name] = str(reason)
             say(f"  skipped: {reason}")
         except NothingToLearnError:
             # Nothing was trained, and the next run must survey the mended data afresh.
             shutil.rmtree(study.checkpoints, ignore_errors=True)
             raise
+        _take_minutes(study, name, federation)
         study.record.finished.append(name)
         study.save()
+        federation.settle()
         for rounds in study.checkpoints.glob("*.rounds"):
             rounds.unlink()
+
+
+def _take_minutes(study: Study, stage: str, federation: Federation) -> None:
+    record, minutes = study.record, federation.minutes
+    record.sites = tuple(sorted(federation.attendance.members))
+    if minutes.sites:
+        record.participation[stage] = sorted(minutes.sites)
+    for part, reason in minutes.withheld.items():
+        record.skipped[f"{stage}: {part}"] = reason
+        say(f"  left out: {reason}")
+    for site, cause in minutes.absences.items():
+        record.skipped[f"{stage}: the site {site}"] = f"in part or in all, since it {cause}"
+    for site, aside in minutes.asides.items():
+        if aside.tested:
+            record.site_scores[site] = aside
+        if aside.changed_patients and (key := f"patients of {site}") not in record.conclusions:
+            study.conclude(
+                key, f"{site}'s patients had changed by the stage {stage}: its output says how"
+            )

@@ -34,6 +34,10 @@ class Outline:
 
 
 def rehearse(study: Study, federation: Federation) -> None:
+    study.record.rehearsed = study.record.finished == ["survey"] and not any(
+        study.checkpoints.glob("*.rounds")
+    )
+    study.save()
     speeds = federation.sum(MeasureSpeed())["sites"]
     # Patients are taken to be spread evenly, so the slowest site sets the pace for all.
     gigaflops = 2 ** (np.flatnonzero(speeds)[0] / 2) * speeds.sum()

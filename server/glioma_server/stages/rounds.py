@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydantic import ConfigDict
 
 from glioma_common.arrays import Arrays, prefixed, under
 from glioma_common.checkpoints import load_checkpoint, save_checkpoint
@@ -13,7 +14,7 @@ from glioma_common.requests import Train
 from glioma_common.schema import Stored
 from glioma_common.terminal import say
 from glioma_server.federation.update_rules import UpdateRule, update_rule
-from glioma_server.federation.verb import Federation
+from glioma_server.federation.verb import BadSumError, Federation, WithheldError
 from glioma_server.stages.skip import SkipStage
 from glioma_server.study.state import Study
 
@@ -21,10 +22,34 @@ if TYPE_CHECKING:
     from glioma_common.networks.table import Spec
 
 _MOST_EPOCHS = 5
+# Far beyond the noise of a few validation patients: this is to catch ruin, not to stop early.
+_RUIN_FACTOR, _RUIN_MARGIN = 2, 0.5
 
 
 class _Rounds(Stored):
-    losses: list[float]
+    model_config = ConfigDict(frozen=False)
+
+    asked: int = 0
+    losses: list[float] = []
+    validation: float | None = None
+    """The loss of the last weights that were accepted."""
+    rolled_back: int = 0
+    sites: set[str] = set()
+
+    def is_ruin(self, total: Arrays) -> bool:
+        now = _validation_loss(total)
+        if now is None or self.validation is None:
+            return False
+        return now > _RUIN_FACTOR * self.validation + _RUIN_MARGIN
+
+    def accept(self, total: Arrays) -> None:
+        self.validation = _validation_loss(total)
+        self.losses.append(float(total["loss"] / total["patients"]))
+
+
+def _validation_loss(total: Arrays) -> float | None:
+    patients = total["validation/patients"]
+    return float(total["validation/loss"] / patients) if patients else None
 
 
 def enough_epochs(training: Training, examples: int, wanted: int, stretch: float = 1) -> Training:
@@ -59,21 +84,44 @@ def train_in_rounds(
     """Repeat `request` from `weights`, or from where the training called `name` had got to."""
     rule = update_rule(request.training.update_rule)
     checkpoint = study.checkpoints / f"{name}.rounds"
-    losses: list[float] = []
     memory: Arrays = {}
+    done, earlier = _Rounds(), weights
     if saved := load_checkpoint(checkpoint, _Rounds):
-        losses, arrays = saved[0].losses, saved[1]
-        weights, memory = under("weights", arrays), under("memory", arrays)
-        say(f"  resuming after round {len(losses)}")
-    for index in study.board.rounds(name, len(losses), request.training.rounds):
-        total = federation.sum(request.model_copy(update={"round": index}), weights)
-        if not total["patients"]:
+        done, arrays = saved
+        weights, earlier, memory = (under(key, arrays) for key in ("weights", "earlier", "memory"))
+        federation.minutes.sites |= done.sites
+        say(f"  resuming after round {done.asked}")
+    # The weights of the last round are checked in one more, which trains nothing.
+    for index in study.board.rounds(name, done.asked, request.training.rounds, extra=1):
+        try:
+            total = federation.sum(request.model_copy(update={"round": index}), weights)
+        except BadSumError as error:
+            say(f"  round {index + 1} is dropped. {error}")
+            total = None
+        except WithheldError as reason:
+            if not done.losses:
+                raise SkipStage(str(reason)) from None
+            study.record.skipped[f"{name}: its rounds from {index + 1}"] = str(reason)
+            break
+        if total and not index and not total["patients"]:
             raise SkipStage("no site has enough patients to train on")
-        weights, memory = apply_update(weights, memory, total, rule)
-        losses.append(float(total["loss"] / total["patients"]))
-        arrays = prefixed("weights", weights) | prefixed("memory", memory)
-        save_checkpoint(checkpoint, _Rounds(losses=losses), arrays)
+        if total and done.is_ruin(total):
+            say(f"  round {index} ruined the loss on validation patients, and is rolled back")
+            weights, memory, done.rolled_back = earlier, {}, done.rolled_back + 1
+        elif total and total["patients"]:
+            done.accept(total)
+            earlier, (weights, memory) = weights, apply_update(weights, memory, total, rule)
+        done.asked, done.sites = index + 1, federation.minutes.sites
+        kept = prefixed("weights", weights) | prefixed("earlier", earlier)
+        save_checkpoint(checkpoint, done, kept | prefixed("memory", memory))
+        federation.settle_last()
+    if not (losses := done.losses):
+        raise SkipStage("no round gave a usable sum")
     study.record.losses[name] = losses
+    if done.rolled_back:
+        study.conclude(
+            f"{name}: its rounds", f"rolled back {done.rolled_back} that ruined validation"
+        )
     say(f"  {name}: loss from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} rounds")
     return weights
 

@@ -22,14 +22,21 @@ _MOST_EPOCHS = 50
 
 
 def segmenter(study: Study, federation: Federation) -> None:
+    earlier, trained = study.earlier, None
     if request := segmenter_request(study):
-        spec = request.spec
-        start = starting_weights(study, "segmenter", spec)
-        weights = train_in_rounds(study, federation, "segmenter", request, start)
+        start = starting_weights(study, "segmenter", request.spec)
+        try:
+            trained = train_in_rounds(study, federation, "segmenter", request, start)
+        except SkipStage as reason:
+            if not (earlier and earlier.manifest.segmenter):
+                raise
+            study.record.skipped["segmenter: its training"] = str(reason)
+    if request and trained:
+        spec, weights = request.spec, trained
         found = f"learned {', '.join(spec.regions)} from {study.census.training('mri')} masks"
     else:
-        assert study.earlier and study.earlier.manifest.segmenter
-        spec, weights = study.earlier.manifest.segmenter, under("segmenter", study.earlier.arrays)
+        assert earlier and earlier.manifest.segmenter
+        spec, weights = earlier.manifest.segmenter, under("segmenter", earlier.arrays)
         found = "took the earlier model's as it is, for want of masks"
     study.model = study.model.with_part("segmenter", spec, weights)
     hand_over(study, federation, "segmenter")
@@ -45,14 +52,14 @@ def segmenter_request(study: Study) -> TrainSegmenter | None:
     if not (plan.asks_for("segmenter") or (census.everyone("unmasked") and plan.reads("mri"))):
         raise SkipStage(f"the plan asks only for {', '.join(plan.only)}")
     earlier = study.earlier.manifest.segmenter if study.earlier else None
-    if (masks := census.training("mri")) < _FEWEST_MASKS:
+    if (masks := census.training("mri")) < _FEWEST_MASKS or not census.sequences(labelled=False):
         if not census.everyone("mri") + census.everyone("unmasked"):
             raise SkipStage("no patient has MRI")
         if earlier:
             return None
         raise SkipStage(
-            f"{masks} training patients have a tumour mask, and it needs {_FEWEST_MASKS}. To take "
-            "the segmenter of an earlier model, start the study with --from MODEL"
+            f"{masks} training patients have a tumour mask, and it needs {_FEWEST_MASKS} that may be "
+            "summed. To take the segmenter of an earlier model, start the study with --from MODEL"
         )
     regions = tuple(name for name in REGIONS if census.training(name) >= _FEWEST_MASKS)
     held = {*census.sequences(labelled=False), *(earlier.sequences if earlier else ())}

@@ -4,13 +4,16 @@ from glioma_common.arrays import Arrays, prefixed, under
 from glioma_common.requests import Keep, Survey
 from glioma_common.tasks import SPLITS
 from glioma_common.terminal import say
-from glioma_server.federation.verb import Federation
+from glioma_server.federation.verb import Federation, WithheldError
 from glioma_server.stages.skip import NothingToLearnError
 from glioma_server.study.state import Study
 
 
 def survey(study: Study, federation: Federation) -> None:
-    total = federation.sum(Survey())
+    try:
+        total = federation.sum(Survey())
+    except WithheldError as error:
+        raise NothingToLearnError(f"The study cannot begin: {error}.") from None
     study.totals |= prefixed("survey", total) | prefixed("first_survey", total)
     census, task = study.census, study.plan.task
     for split in SPLITS:
@@ -34,8 +37,9 @@ def hand_over(
     """Have the sites keep a part of the model, or those of its arrays that have `changed`."""
     arrays = under(part, study.model.arrays) if changed is None else changed
     federation.sum(Keep(manifest=study.model.manifest), prefixed(part, arrays))
+    federation.expect_kept(study.model)
 
 
 def survey_again(study: Study, federation: Federation) -> None:
     """The sites prepare their patients with what they keep. That may take hours."""
-    study.totals |= prefixed("survey", federation.sum(Survey(again=True)))
+    study.totals |= prefixed("survey", federation.sum(Survey()))

@@ -6,7 +6,12 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from glioma_common.files import write_file
@@ -15,10 +20,8 @@ from glioma_server.study.address import Address
 _CA_DAYS, _SERVER_DAYS = 3650, 825
 
 
-def write_certificates(folder: Path, study: str, address: Address) -> None:
-    """ca.crt, ca.key, server.crt and server.key."""
-    ca_key, server_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    ca_name = f"CA of {study}"[:64]
+def write_ca(folder: Path, study: str) -> None:
+    key, name = ec.generate_private_key(ec.SECP256R1()), _named(f"CA of {study}"[:64])
     signs_certificates = x509.KeyUsage(
         digital_signature=False,
         content_commitment=False,
@@ -30,35 +33,65 @@ def write_certificates(folder: Path, study: str, address: Address) -> None:
         encipher_only=False,
         decipher_only=False,
     )
-    host = x509.IPAddress(address.ip) if address.ip else x509.DNSName(address.host)
-    ca = (
-        _draft(ca_name, ca_key, ca_name, _CA_DAYS)
+    draft = (
+        _draft(name, key, name, _CA_DAYS)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(signs_certificates, critical=True)
     )
-    server = (
-        _draft("Coordinator", server_key, ca_name, _SERVER_DAYS)
+    _write_key(folder / "ca.key", key)
+    _sign(folder / "ca.crt", draft, key)
+
+
+def write_server_certificate(folder: Path, address: Address) -> None:
+    """From the study's CA, which is all that sites trust, so they notice no renewal."""
+    # The key stays, so that a crash cannot leave a certificate beside the wrong one.
+    if not (folder / "server.key").exists():
+        _write_key(folder / "server.key", ec.generate_private_key(ec.SECP256R1()))
+    ca = x509.load_pem_x509_certificate((folder / "ca.crt").read_bytes())
+    host = x509.IPAddress(address.ip) if address.ip else x509.DNSName(address.host)
+    draft = (
+        _draft(_named("Coordinator"), _read_key(folder / "server.key"), ca.subject, _SERVER_DAYS)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(x509.SubjectAlternativeName([host]), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
     )
-    authority = x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key())
-    for name, draft, key in (("ca", ca, ca_key), ("server", server, server_key)):
-        certificate = draft.add_extension(authority, critical=False).sign(ca_key, hashes.SHA256())
-        write_file(folder / f"{name}.crt", certificate.public_bytes(Encoding.PEM))
-        pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        write_file(folder / f"{name}.key", pem, private=True)
+    _sign(folder / "server.crt", draft, _read_key(folder / "ca.key"))
+
+
+def server_expiry(folder: Path) -> datetime:
+    return x509.load_pem_x509_certificate((folder / "server.crt").read_bytes()).not_valid_after_utc
+
+
+def _named(name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
 
 
 def _draft(
-    subject: str, key: ec.EllipticCurvePrivateKey, issuer: str, days: int
+    subject: x509.Name, key: ec.EllipticCurvePrivateKey, issuer: x509.Name, days: int
 ) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
     return x509.CertificateBuilder(
-        subject_name=x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, subject)]),
-        issuer_name=x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, issuer)]),
+        subject_name=subject,
+        issuer_name=issuer,
         public_key=key.public_key(),
         serial_number=x509.random_serial_number(),
         not_valid_before=now - timedelta(days=1),
         not_valid_after=now + timedelta(days=days),
     ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+
+
+def _sign(path: Path, draft: x509.CertificateBuilder, ca_key: ec.EllipticCurvePrivateKey) -> None:
+    authority = x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key())
+    certificate = draft.add_extension(authority, critical=False).sign(ca_key, hashes.SHA256())
+    write_file(path, certificate.public_bytes(Encoding.PEM))
+
+
+def _write_key(path: Path, key: ec.EllipticCurvePrivateKey) -> None:
+    pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    write_file(path, pem, private=True)
+
+
+def _read_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    key = load_pem_private_key(path.read_bytes(), password=None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    return key

@@ -3,6 +3,7 @@
 import re
 import secrets
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from glioma_common.enrolment import Coordinator
@@ -12,9 +13,10 @@ from glioma_common.plan import Plan
 from glioma_common.presets import read_plan, write_plan
 from glioma_common.schema import Stored, read_json, write_json
 from glioma_server.study.address import Address
-from glioma_server.study.certificates import write_certificates
+from glioma_server.study.certificates import server_expiry, write_ca, write_server_certificate
 
 _EARLIER = "earlier-model"
+_RENEWAL_AHEAD = timedelta(days=180)
 
 
 class Identity(Stored):
@@ -49,10 +51,14 @@ class StudyFolder:
             bind=str(bind or address.default_bind()),
         )
         folder = cls(path, identity)
+        # Whoever can write here can invite and revoke: there is no other admin interface.
+        path.mkdir(parents=True, exist_ok=True)
+        path.chmod(0o700)
         write_plan(folder.plan_file, plan)
         if earlier:
             save_model(earlier, path / _EARLIER)
-        write_certificates(folder.tls, identity.study, address)
+        write_ca(folder.tls, identity.study)
+        folder.renew_certificate()
         write_json(path / "study.json", identity)
         return folder
 
@@ -80,6 +86,12 @@ class StudyFolder:
 
     def plan(self) -> Plan:
         return read_plan(self.plan_file)
+
+    def renew_certificate(self, *, only_if_due: bool = False) -> datetime:
+        """Returns when it expires."""
+        if not only_if_due or server_expiry(self.tls) - datetime.now(UTC) < _RENEWAL_AHEAD:
+            write_server_certificate(self.tls, Address.parse(self.identity.address))
+        return server_expiry(self.tls)
 
     def earlier_model(self) -> Model | None:
         return load_model(self.path / _EARLIER) if (self.path / _EARLIER).exists() else None

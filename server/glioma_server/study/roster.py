@@ -4,22 +4,28 @@ import hashlib
 import re
 import secrets
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
+from filelock import FileLock
 
 from glioma_common.enrolment import SITE_NAME, Application, Invite, public_pem
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.schema import Stored, read_json, write_json
+from glioma_common.secure.fixed_point import MOST_SITES
 from glioma_common.version import VERSION, compatible, mismatch
 from glioma_server.study.folder import StudyFolder
 
+INVITE_DAYS = 14
+
 
 class Member(Stored):
-    token_sha256: str
+    token_sha256: str = ""
     token_used: bool = False
+    expires: datetime | None = None
     public_key: str | None = None
 
 
@@ -31,29 +37,48 @@ class Roster:
     def __init__(self, folder: StudyFolder) -> None:
         self._folder = folder
         self._records = folder.path / "sites"
+        self._lock = FileLock(folder.path / "sites.lock")
 
     def members(self) -> dict[str, Member]:
-        files = sorted(self._records.glob("*.json"))
-        return {path.stem: read_json(Member, path) for path in files}
+        with self._lock:
+            files = sorted(self._records.glob("*.json"))
+            return {path.stem: read_json(Member, path) for path in files}
 
     def invite(self, sites: Sequence[str]) -> list[Path]:
         """Inviting a site again voids its earlier invite. Its key holds until it enrols anew."""
-        members, task = self.members(), self._folder.plan().task
-        _check_names(sites, members)
-        files = []
-        for site in dict.fromkeys(sites):
-            token = secrets.token_urlsafe(32)
-            key = members[site].public_key if site in members else None
-            self._save(site, Member(token_sha256=_digest(token), public_key=key))
-            files.append(self._folder.path / "invites" / f"{site}.invite")
-            invite = Invite(
-                coordinator=self._folder.coordinator(), site=site, token=token, task=task
-            )
-            write_json(files[-1], invite, private=True)
+        files, expires = [], datetime.now(UTC) + timedelta(days=INVITE_DAYS)
+        with self._lock:
+            _check_names(sites, members := self.members())
+            for site in dict.fromkeys(sites):
+                token = secrets.token_urlsafe(32)
+                key = members[site].public_key if site in members else None
+                files.append(self._write_invite(site, token))
+                self._save(
+                    site, Member(token_sha256=_digest(token), expires=expires, public_key=key)
+                )
         return files
 
-    def enrol(self, application: Application) -> str:
-        """Spend the token and return the site's key. Repeating an application changes nothing."""
+    def take_over(self, earlier: "Roster") -> list[Path]:
+        """Know an earlier study's sites by the same keys. Their invites ask only for consent."""
+        keys = {site: m.public_key for site, m in earlier.members().items() if m.public_key}
+        for site, key in keys.items():
+            self._save(site, Member(public_key=key))
+        return [self._write_invite(site, None) for site in keys]
+
+    def revoke(self, site: str) -> None:
+        """Its key and its invite are void. Only a new invite lets it back."""
+        with self._lock:
+            if site not in (members := self.members()):
+                raise UsageError(f"There is no site {site!r}. The study has: {', '.join(members)}.")
+            (self._records / f"{site}.json").unlink()
+            self._invite_file(site).unlink(missing_ok=True)
+
+    def enrol(self, application: Application) -> None:
+        """Spend the token. Repeating an application changes nothing."""
+        with self._lock:
+            self._enrol(application)
+
+    def _enrol(self, application: Application) -> None:
         members = self.members()
         member = members.pop(application.site, None)
         offered = _digest(application.token)
@@ -61,6 +86,10 @@ class Roster:
             raise EnrolmentError(
                 "The invite's token is not known: a newer invite may have replaced it. "
                 "Ask for the current one."
+            )
+        if not member.token_used and member.expires and member.expires < datetime.now(UTC):
+            raise EnrolmentError(
+                f"The invite expired on {member.expires:%Y-%m-%d}. Ask for a new one."
             )
         if not compatible(application.version, VERSION):
             raise EnrolmentError(mismatch(coordinator=VERSION, site=application.version))
@@ -75,13 +104,25 @@ class Roster:
                 "This key is already enrolled as another site. Give each site its own --home."
             )
         self._save(application.site, Member(token_sha256=offered, token_used=True, public_key=key))
-        return key
+
+    def _invite_file(self, site: str) -> Path:
+        return self._folder.path / "invites" / f"{site}.invite"
+
+    def _write_invite(self, site: str, token: str | None) -> Path:
+        folder, path = self._folder, self._invite_file(site)
+        invite = Invite(
+            coordinator=folder.coordinator(), site=site, token=token, task=folder.plan().task
+        )
+        write_json(path, invite, private=True)
+        return path
 
     def _save(self, site: str, member: Member) -> None:
         write_json(self._records / f"{site}.json", member, private=True)
 
 
 def _check_names(sites: Sequence[str], members: dict[str, Member]) -> None:
+    if len({*sites, *members}) > MOST_SITES:
+        raise UsageError(f"A study can have at most {MOST_SITES} sites.")
     spelled = {name.casefold(): name for name in members}
     for site in sites:
         if not re.fullmatch(SITE_NAME, site):

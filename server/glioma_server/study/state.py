@@ -1,14 +1,16 @@
 """What the stages read and write, saved after each of them."""
 
+import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from glioma_common.arrays import Array, Arrays, prefixed, under
 from glioma_common.checkpoints import load_checkpoint, save_checkpoint
 from glioma_common.evidence import Held
 from glioma_common.fusion import Calibration
+from glioma_common.messages import Aside
 from glioma_common.model import Manifest, Model
 from glioma_common.plan import Plan
 from glioma_common.schema import Stored
@@ -25,7 +27,14 @@ class Record(Stored):
 
     plan: Plan
     sites: tuple[str, ...] = ()
-    """Those that the study began with."""
+    """Those that the study began with, or that have joined since."""
+    beginning: str = Field(default_factory=lambda: secrets.token_hex(8))
+    revision: int = 0
+    """How often it has been reopened for reviews."""
+    rehearsed: bool = False
+    participation: dict[str, list[str]] = {}
+    site_scores: dict[str, Aside] = {}
+    delivered: list[str] = []
     finished: list[str] = []
     skipped: dict[str, str] = {}
     losses: dict[str, list[float]] = {}
@@ -78,6 +87,9 @@ class Study:
     def conclude(self, stage: str, conclusion: str) -> None:
         self.record.conclusions[stage] = conclusion
         say(f"  {conclusion}")
+
+    def without_model(self) -> set[str]:
+        return set(self.record.sites) - set(self.record.delivered)
 
     def by_class(self, counts: Array) -> str:
         named = zip(counts, self.plan.task.classes, strict=True)

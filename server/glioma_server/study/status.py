@@ -61,11 +61,11 @@ class Board:
         self._said = time.monotonic()
         self._publish(at_once=True)
 
-    def rounds(self, work: str, first: int, count: int) -> Iterator[int]:
+    def rounds(self, work: str, first: int, count: int, extra: int = 0) -> Iterator[int]:
         status, started = self._status, time.monotonic()
         status.work, status.rounds, status.seconds_left = work, count, None
-        for index in range(first, count):
-            status.round = index + 1
+        for index in range(first, count + extra):
+            status.round = min(index + 1, count)
             self._publish()
             yield index
             now = time.monotonic()
@@ -73,7 +73,7 @@ class Board:
             if index == first:
                 started = now
             else:
-                status.seconds_left = (now - started) / (index - first) * (count - index - 1)
+                status.seconds_left = (now - started) / (index - first) * max(count - index - 1, 0)
         status.rounds, status.seconds_left = 0, None
 
     def sites(self, states: Mapping[str, str]) -> None:

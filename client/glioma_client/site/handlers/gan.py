@@ -11,36 +11,38 @@ from glioma_client.learning.loop import seed_for
 from glioma_client.learning.slice_set import SliceSet
 from glioma_client.learning.synthesis import Adversaries, directions_of, linear_map, translations
 from glioma_client.mri.scan import Scan
-from glioma_client.site.handlers.training import train_round
+from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, from_bytes, to_bytes, zeros
 from glioma_common.files import write_file
 from glioma_common.networks.table import build_network, load_weights, weights_of
 from glioma_common.requests import ScoreGenerators, TrainGan
 from glioma_common.specs import GanSpec
+from glioma_common.tasks import Split
 
 
 def train_gan(site: Site, request: TrainGan, weights: Arrays) -> Arrays:
     spec = request.spec
-    if not (scans := _paired_scans(site, spec)):
-        return zeros(request.reply_layout(site.classes, weights))
-    data = site.hold(request.without_round(), lambda: SliceSet.of(scans, spec.size_px))
     torch.manual_seed(seed_for(site.terms.seed, site.membership.site, "critics"))
     players = Adversaries(build_network(spec, weights), spec)
-    if request.round and (earlier := _critics(site, request.round - 1)).exists():
-        load_weights(players.critics, from_bytes(earlier.read_bytes()))
-    reply = train_round(
-        site,
-        request,
-        weights,
-        players,
-        partial(players.loss, data, request.settings),
-        examples=len(data),
-        groups_by_patient=[directions_of(scan, spec) for scan in scans],
-    )
+    saved = {int(path.stem.partition("-")[2]): path for path in site.folder.glob("critics-*")}
+    # A site that has missed rounds goes on from its last.
+    last = max((index for index in saved if index < request.round), default=None)
+    if last is not None:
+        load_weights(players.critics, from_bytes(saved[last].read_bytes()))
+
+    def lesson(split: Split) -> Lesson | None:
+        if not (scans := _paired_scans(site, spec, split)):
+            return None
+        data = site.hold(request.without_round(), split, lambda: SliceSet.of(scans, spec.size_px))
+        loss = partial(players.loss, data, request.settings)
+        return Lesson(loss, len(data), [directions_of(scan, spec) for scan in scans])
+
+    reply = train_round(site, request, weights, players, lesson)
     # The round before stays too, so that this one can be repeated after a restart.
     write_file(_critics(site, request.round), to_bytes(weights_of(players.critics)), private=True)
-    _critics(site, request.round - 2).unlink(missing_ok=True)
+    for index in saved.keys() - {last, request.round}:
+        saved[index].unlink()
     return reply
 
 
@@ -71,8 +73,8 @@ def score_generators(site: Site, request: ScoreGenerators, weights: Arrays) -> A
     return reply
 
 
-def _paired_scans(site: Site, spec: GanSpec) -> list[Scan]:
-    return [scan for _, scan in site.training_scans() if directions_of(scan, spec)]
+def _paired_scans(site: Site, spec: GanSpec, split: Split = "train") -> list[Scan]:
+    return [scan for _, scan in site.scans(split) if directions_of(scan, spec)]
 
 
 def _critics(site: Site, round_index: int) -> Path:

@@ -25,7 +25,7 @@ def rows_of(site: Site, predictor: str) -> Rows:
         seed = seed_for(site.terms.seed, site.membership.site)
         return Rows.of(patients, width, CROSS_FITTING_FOLDS, seed)
 
-    return site.hold((Rows, predictor), make)
+    return site.hold(Rows, predictor, make)
 
 
 def sum_moments(site: Site, request: SumMoments, arrays: Arrays) -> Arrays:
@@ -46,7 +46,8 @@ def sum_gradients(site: Site, request: SumGradients, arrays: Arrays) -> Arrays:
     losses, gradients = logistic.loss_and_gradient(
         _inputs(rows, arrays), rows.labels, weights, arrays["coefficients"]
     )
-    return {"losses": losses, "gradients": gradients}
+    patients = np.bincount(rows.labels, minlength=site.classes)
+    return {"patients": patients, "losses": losses, "gradients": gradients}
 
 
 def compare_penalties(site: Site, request: ComparePenalties, arrays: Arrays) -> Arrays:

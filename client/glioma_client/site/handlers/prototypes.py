@@ -21,7 +21,8 @@ def select(site: Site, request: SelectPrototypes, arrays: Arrays) -> Arrays:
     prototypes, vectors = _selected(site, request, arrays, patients) if patients else ([], [])
     write_file(site.folder / VECTORS_FILE, to_bytes({"vectors": np.array(vectors)}), private=True)
     awaited = request.settings.wait_for_review
-    Reviews(site.folder).offer(site.terms.task.classes, prototypes, awaited=awaited)
+    fewest = max(site.policy.fewest_patients, FEWEST_PATIENTS)
+    Reviews(site.folder).offer(site.terms.task.classes, prototypes, awaited=awaited, fewest=fewest)
     if any(prototype.pictured for prototype in prototypes):
         waits = "The study waits for their review" if awaited else "A pathologist can review them"
         say(f"Selected {len(prototypes)} prototypes. {waits}: glioma-client review")
@@ -36,11 +37,17 @@ def count_reviews(site: Site, request: CountReviews, arrays: Arrays) -> Arrays:
 
 def sum_prototypes(site: Site, request: SumPrototypes, arrays: Arrays) -> Arrays:
     reply = zeros(request.reply_layout(site.classes, arrays))
+    # A site that came after the selection has none.
+    if not (site.folder / VECTORS_FILE).exists():
+        return reply
     vectors = from_bytes((site.folder / VECTORS_FILE).read_bytes())["vectors"]
-    for vector, label in zip(vectors, Reviews(site.folder).release(), strict=True):
-        if label is not None:
-            reply["sums"][label] += vector
-            reply["counts"][label] += 1
+    reviews = Reviews(site.folder)
+    labels, owners = np.array(reviews.release()), [p.patient for p in reviews.read().prototypes]
+    for label in range(site.classes + 1):
+        if len(rows := np.flatnonzero(labels == label)):
+            reply["sums"][label] = vectors[rows].sum(0, dtype=np.float64)
+            reply["counts"][label] = len(rows)
+            reply["patients"][label] = len({owners[row] for row in rows})
     return reply
 
 

@@ -4,12 +4,13 @@ from glioma_client.cohort.patient import Patient
 from glioma_client.mri.brain import brain_of
 from glioma_client.mri.imaging import Imaging
 from glioma_client.mri.mirror import with_mirror
-from glioma_client.site.handlers.training import train_round
+from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays
 from glioma_common.networks.table import build_network
 from glioma_common.requests import TrainSegmenter
 from glioma_common.specs import SegmenterSpec
+from glioma_common.tasks import Split
 from glioma_common.terminal import progress
 
 
@@ -18,28 +19,26 @@ def train_segmenter(site: Site, request: TrainSegmenter, weights: Arrays) -> Arr
     from glioma_client.learning.segmentation import MaskedBrain, segmentation_loss
 
     spec = request.spec
-    masked = [
-        (patient, scan)
-        for patient, scan in site.training_scans()
-        if patient.case.has_mask and set(scan.sequences) & set(spec.sequences)
-    ]
-    brains = site.hold(
-        request.without_round(),
-        lambda: [
-            MaskedBrain.of(**_brain(patient, spec), known=scan.regions)
-            for patient, scan in progress(masked, "Preparing volumes")
-        ],
-    )
     network = build_network(spec, weights)
-    return train_round(
-        site,
-        request,
-        weights,
-        network,
-        segmentation_loss(network, brains, spec, request.sequence_dropout),
-        examples=len(brains),
-        groups_by_patient=[(*scan.sequences, *scan.regions) for _, scan in masked],
-    )
+
+    def lesson(split: Split) -> Lesson:
+        masked = [
+            (patient, scan)
+            for patient, scan in site.scans(split)
+            if patient.case.has_mask and set(scan.sequences) & set(spec.sequences)
+        ]
+
+        def load() -> list[MaskedBrain]:
+            return [
+                MaskedBrain.of(**_brain(patient, spec), known=scan.regions)
+                for patient, scan in progress(masked, "Preparing volumes")
+            ]
+
+        brains = site.hold(request.without_round(), split, load)
+        loss = segmentation_loss(network, brains, spec, request.sequence_dropout)
+        return Lesson(loss, len(brains), [(*scan.sequences, *scan.regions) for _, scan in masked])
+
+    return train_round(site, request, weights, network, lesson)
 
 
 def _brain(patient: Patient, spec: SegmenterSpec) -> Arrays:

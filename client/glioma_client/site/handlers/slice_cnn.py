@@ -4,37 +4,42 @@ import numpy as np
 
 from glioma_client.learning.slice_cnn import Example, examine, slice_loss, usable
 from glioma_client.learning.slice_set import SliceSet
-from glioma_client.site.estimates import load_synthetic, training_labels
-from glioma_client.site.handlers.training import train_round
+from glioma_client.site.estimates import Label, load_synthetic, training_labels
+from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import Site
-from glioma_common.arrays import Arrays, under, zeros
+from glioma_common.arrays import Arrays, under
 from glioma_common.evidence import sum_gains
 from glioma_common.networks.table import build_network
 from glioma_common.requests import CompareSliceCnns, TrainSliceCnn
+from glioma_common.tasks import Split
 
 
 def train_slice_cnn(site: Site, request: TrainSliceCnn, weights: Arrays) -> Arrays:
-    examples, data = site.hold(request.without_round(), lambda: _training_data(site, request))
-    if data is None:
-        return zeros(request.reply_layout(site.classes, weights))
     network = build_network(request.spec, weights)
-    return train_round(
-        site,
-        request,
-        weights,
-        network,
-        slice_loss(network, data, examples, request),
-        examples=len(data),
-        groups_by_patient=[example.scan.sequences for example in examples],
-    )
+
+    def lesson(split: Split) -> Lesson | None:
+        work = request.without_round()
+        examples, data = site.hold(work, split, lambda: _examples(site, request, split))
+        if data is None:
+            return None
+        loss = slice_loss(network, data, examples, request)
+        return Lesson(loss, len(data), [example.scan.sequences for example in examples])
+
+    return train_round(site, request, weights, network, lesson)
 
 
-def _training_data(site: Site, request: TrainSliceCnn) -> tuple[list[Example], SliceSet | None]:
-    synthetic = load_synthetic(site) if request.synthetic else {}
+def _examples(
+    site: Site, request: TrainSliceCnn, split: Split
+) -> tuple[list[Example], SliceSet | None]:
+    made_up = request.synthetic and split == "train"
+    synthetic = load_synthetic(site) if made_up else {}
+    labels = [(Label(label=label, weight=1), patient) for label, patient in site.labelled(split)]
+    if split == "train":
+        labels = training_labels(site, estimated=request.estimated)
     examples = [
         Example(scan, known.label, known.weight * request.class_weights[known.label])
-        for known, patient in training_labels(site, estimated=request.estimated)
-        if (scan := synthetic.get(patient.case.id) if request.synthetic else patient.scan)
+        for known, patient in labels
+        if (scan := synthetic.get(patient.case.id) if made_up else patient.scan)
         and usable(scan, request.spec)
     ]
     scans = [example.scan for example in examples]

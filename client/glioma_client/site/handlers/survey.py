@@ -9,6 +9,7 @@ from glioma_client.cohort.patient import Patient
 from glioma_client.site.state import RefusedError, Site
 from glioma_client.slides.features import difference
 from glioma_common.arrays import Arrays, zeros
+from glioma_common.encoder_spec import EncoderSpec
 from glioma_common.requests import HOLDINGS, SPEED_BINS, Keep, MeasureSpeed, Survey
 from glioma_common.specs import FeatureFileSpec
 from glioma_common.tasks import SPLITS
@@ -17,8 +18,6 @@ from glioma_common.wire import Refusal
 
 
 def survey(site: Site, request: Survey, arrays: Arrays) -> Arrays:
-    if not request.again:
-        site.keep(None)
     reply = zeros(request.reply_layout(site.classes, arrays))
     everyone = [(row, p) for row, split in enumerate(SPLITS) for p in site.patients(split)]
     for row, patient in progress(everyone, "Reading patients"):
@@ -46,6 +45,8 @@ def keep(site: Site, request: Keep, arrays: Arrays) -> Arrays:
         raise RefusedError(
             Refusal.FEATURES, f"This site's slides have {fault}. Use the study's encoder."
         )
+    if spec := request.manifest.encoder:
+        _refuse_too_large(site, spec)
     site.keep(site.model(request.manifest, arrays))
     return {"sites": np.array(1)}
 
@@ -55,6 +56,21 @@ def measure_speed(site: Site, request: MeasureSpeed, arrays: Arrays) -> Arrays:
 
     own = np.clip(round(2 * math.log2(gigaflops())), 0, SPEED_BINS - 1)
     return {"sites": np.eye(SPEED_BINS, dtype=np.int64)[own]}
+
+
+def _refuse_too_large(site: Site, spec: EncoderSpec) -> None:
+    """Counted on a device that holds no values, before any memory is spent."""
+    import torch
+
+    from glioma_common.networks.encoder import timm_network
+
+    with torch.device("meta"):
+        network = timm_network(spec.architecture, spec.arguments)
+    weights = sum(parameter.numel() for parameter in network.parameters())
+    if objection := site.policy.objection_to(most_weights=weights):
+        raise RefusedError(
+            Refusal.POLICY, f"The encoder goes beyond {site.home.policy}: {objection}."
+        )
 
 
 def _holdings(patient: Patient) -> set[str]:

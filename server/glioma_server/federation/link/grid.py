@@ -29,3 +29,6 @@ class MailboxGrid(InMemoryGrid):
 
     def pull_messages(self, message_ids: Iterable[str]) -> Iterable[Message]:
         return [reply for sent in message_ids if (reply := self.mailbox.collect(sent))]
+
+    def withdraw(self, message_id: str) -> None:
+        self.mailbox.withdraw(message_id)

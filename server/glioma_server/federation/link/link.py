@@ -1,6 +1,8 @@
 """The running link: which sites it knows, and which of them are online."""
 
 import socket
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,26 +14,45 @@ from glioma_server.federation.link.port import public_app, serving
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.roster import Roster
 
+_SECONDS_BETWEEN_READS = 1
+
 
 class Link:
     def __init__(self, roster: Roster) -> None:
         self.roster = roster
         self.grid = MailboxGrid(Mailbox())
-        self.nodes: dict[str, int] = {}
-        for site, member in roster.members().items():
-            if member.public_key:
-                self._admit(site, member.public_key)
+        self._nodes: dict[str, int] = {}
+        self._lock = threading.Lock()
+        self._read_roster()
 
     def enrol(self, application: Application) -> None:
-        self._admit(application.site, self.roster.enrol(application))
+        self.roster.enrol(application)
+        self._read_roster()
         say(f"{application.site} has joined")
+
+    def nodes(self) -> dict[str, int]:
+        """Of the enrolled sites. `revoke` runs in another process, so the roster is read anew."""
+        if time.monotonic() - self._read_at > _SECONDS_BETWEEN_READS:
+            self._read_roster()
+        return self._nodes
 
     def online(self) -> set[str]:
         alive = set(self.grid.get_node_ids())
-        return {site for site, node in self.nodes.copy().items() if node in alive}
+        return {site for site, node in self.nodes().items() if node in alive}
 
-    def _admit(self, site: str, key: str) -> None:
-        self.nodes[site] = self.grid.mailbox.admit(key.encode(), self.nodes.get(site))
+    def _read_roster(self) -> None:
+        with self._lock:
+            mailbox, members = self.grid.mailbox, self.roster.members()
+            keys = {
+                site: member.public_key for site, member in members.items() if member.public_key
+            }
+            for site in self._nodes.keys() - keys.keys():
+                mailbox.expel(self._nodes[site])
+            known = self._nodes
+            self._nodes = {
+                site: mailbox.admit(key.encode(), known.get(site)) for site, key in keys.items()
+            }
+            self._read_at = time.monotonic()
 
 
 @contextmanager

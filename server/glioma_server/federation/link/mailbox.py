@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from flwr.app import Message
 from flwr.app.message import remove_content_from_message
 from flwr.common.constant import NOOP_ACCOUNT_NAME, NOOP_FLWR_AID
+from flwr.proto.message_pb2 import ObjectTree
 from flwr.server.superlink.linkstate.in_memory_linkstate import InMemoryLinkState
-from flwr.supercore.constant import NOOP_FEDERATION_ID, TaskType
+from flwr.supercore.constant import NOOP_FEDERATION_ID, NodeStatus, TaskType
 from flwr.supercore.inflatable import inflatable_object as objects
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
@@ -43,11 +44,27 @@ class Mailbox(InMemoryLinkState):
         """Register a key. For a known node it replaces the old key, and keeps the node's mail."""
         with self.lock:
             if node_id is None:
-                return self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, 0)
+                node_id = self.create_node(NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, 0)
+                # Flower takes no mail for a node that has never been online.
+                self.nodes[node_id].status = NodeStatus.OFFLINE
             del self.node_public_key_to_node_id[self.nodes[node_id].public_key]
             self.node_public_key_to_node_id[key] = node_id
             self.nodes[node_id].public_key = key
             return node_id
+
+    def expel(self, node_id: int) -> None:
+        """Its next call is refused, as that of any unknown key."""
+        with self.lock:
+            del self.node_public_key_to_node_id[self.nodes.pop(node_id).public_key]
+
+    def store_message_and_object_tree(
+        self, message: Message, object_tree: ObjectTree, session_id: str
+    ) -> tuple[bool, list[str]]:
+        """Flower would keep the session of a reply that came too late for good."""
+        stored, missing = super().store_message_and_object_tree(message, object_tree, session_id)
+        if not missing:
+            self._cleanup_push_session(session_id, cleanup_messages=False)
+        return stored, missing
 
     def activate_node(self, node_id: int, heartbeat_interval: float) -> bool:
         """Flower would turn a restarted site away until its last heartbeat had lapsed."""
@@ -83,11 +100,18 @@ class Mailbox(InMemoryLinkState):
             reply_id = self.message_ins_id_to_message_res_id.get(message_id)
             if reply_id is None or not (contents := self._contents(reply_id)):
                 return None
-            self.delete_messages({message_id})
-            self.object_store.delete(message_id)
-            self.object_store.delete(reply_id)
+            self.withdraw(message_id)
         reply = inflate_object_from_contents(reply_id, contents)
         return reply if isinstance(reply, Message) else None
+
+    def withdraw(self, message_id: str) -> None:
+        """Forget a message, and whatever has come of its reply."""
+        with self.lock:
+            reply_id = self.message_ins_id_to_message_res_id.get(message_id)
+            self.delete_messages({message_id})
+            self.object_store.delete(message_id)
+            if reply_id:
+                self.object_store.delete(reply_id)
 
     def close(self) -> None:
         with self.lock:

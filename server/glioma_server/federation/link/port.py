@@ -22,6 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from glioma_common.enrolment import ENROL_PATH, Application
 from glioma_common.errors import GliomaError
+from glioma_server.federation.link.limits import Limits
 from glioma_server.study.roster import EnrolmentError
 
 _FLEET_CALLS = (
@@ -53,6 +54,7 @@ def public_app(state: LinkStateFactory, enrol: Callable[[Application], None]) ->
     )
     app.state.linkstate_factory = state
     app.include_router(fleet_router)
+    limits = Limits()
 
     # On the event loop, so that two applications cannot both spend one token.
     @app.post(ENROL_PATH)
@@ -60,14 +62,17 @@ def public_app(state: LinkStateFactory, enrol: Callable[[Application], None]) ->
         try:
             enrol(Application.model_validate_json(await request.body()))
         except ValidationError:
+            limits.note_failure(request.scope)
             return Response(status_code=400)
         except EnrolmentError as error:
+            limits.note_failure(request.scope)
             return PlainTextResponse(str(error), status_code=403)
         return Response(status_code=204)
 
     async def gate(scope: Scope, receive: Receive, send: Send) -> None:
-        listed = scope.get("method") == "POST" and scope["path"] in PUBLIC_PATHS
-        served = app if listed or scope["type"] == "lifespan" else Response(status_code=404)
+        served: ASGIApp = app if scope["type"] == "lifespan" else Response(status_code=404)
+        if scope.get("method") == "POST" and scope["path"] in PUBLIC_PATHS:
+            served = limits.refusal(scope) or app
         await served(scope, receive, send)
 
     return gate

@@ -1,0 +1,49 @@
+"""Noticing that a site's patients are no longer those with which a study began."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+from glioma_client.cohort.cache import fingerprint
+from glioma_client.cohort.folder import Case
+from glioma_common.schema import Stored, read_json, write_json
+from glioma_common.tasks import Split
+from glioma_common.terminal import say
+
+
+class _Cohort(Stored):
+    beginning: str
+    patients: dict[str, str]
+
+
+def fingerprint_of(case: Case, split: Split) -> str:
+    """Of all that a patient's contributions rest on."""
+    entry, volumes = case.entry, sorted(case.volumes.items())
+    digest = hashlib.sha256(repr((split, entry.label, entry.age, entry.mpp)).encode())
+    digest.update(repr((case.settings.mask_scheme, case.settings.encoder)).encode())
+    for role, paths in [*volumes, ("slide", case.slide_files), ("features", case.feature_files)]:
+        for path in paths:
+            # An unreadable file is reported where it is used.
+            with suppress(OSError):
+                digest.update(role.encode() + fingerprint(path))
+    return digest.hexdigest()[:24]
+
+
+def changed_since(folder: Path, beginning: str, now: dict[str, str]) -> bool:
+    path = folder / "cohort.json"
+    if not path.exists() or (then := read_json(_Cohort, path)).beginning != beginning:
+        write_json(path, _Cohort(beginning=beginning, patients=now), private=True)
+        return False
+    kinds = {
+        "added": now.keys() - then.patients.keys(),
+        "removed": then.patients.keys() - now.keys(),
+        "changed": {
+            patient for patient, old in then.patients.items() if now.get(patient, old) != old
+        },
+    }
+    if found := [f"{len(ids)} {kind}, such as {min(ids)}" for kind, ids in kinds.items() if ids]:
+        say(
+            f"The patients here are not those with which the study began: {'; '.join(found)}. "
+            "It goes on with those of today, and what it has learned so far stays as it is."
+        )
+    return bool(found)
