@@ -3,6 +3,7 @@
 import gzip
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,24 +53,33 @@ def moved(affine: Array, start: Array) -> Array:
 
 
 def read_image(path: Path) -> Image:
+    return read_images(path)[0]
+
+
+def read_images(path: Path, channels: Sequence[int] = ()) -> list[Image]:
+    """The file's one volume, or those at `channels` along its fourth axis."""
     try:
         image = nibabel.load(path)
         if not isinstance(image, nibabel.Nifti1Image):
             raise ImageFileError("not a NIfTI volume")
         shape = image.shape
-        if len(shape) < 3 or math.prod(shape[3:]) != 1 or math.prod(shape) > MOST_VOXELS:
+        count = math.prod(shape[3:])
+        if len(shape) < 3 or (count != 1 and not channels) or math.prod(shape) > MOST_VOXELS:
             raise GliomaError(
                 f"{path.name} has the shape {shape}. It must be one 3D volume of at most "
                 f"{MOST_VOXELS:,} voxels."
             )
-        voxels = image.get_fdata(dtype=np.float32).reshape(shape[:3])
+        if not all(0 <= channel < count for channel in channels):
+            raise GliomaError(f"{path.name} holds only {count} volumes. Correct dataset.json.")
+        voxels = image.get_fdata(dtype=np.float32).reshape(*shape[:3], count)
         turn = nibabel.io_orientation(image.affine)
         affine = image.affine @ nibabel.orientations.inv_ornt_aff(turn, shape[:3])
         voxels = nibabel.apply_orientation(voxels, turn)
     except (*_DAMAGE, ValueError, TypeError) as error:
         cause = str(error).partition("\n")[0]
         raise GliomaError(f"{path.name} cannot be read ({cause}). Copy it again.") from None
-    return Image(np.nan_to_num(voxels, posinf=0, neginf=0), affine)
+    voxels = np.nan_to_num(voxels, posinf=0, neginf=0)
+    return [Image(voxels[..., channel], affine) for channel in channels or [0]]
 
 
 def write_like(path: Path, voxels: Array, reference: Path) -> None:

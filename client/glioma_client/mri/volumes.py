@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from glioma_client.mri.images import read_image
+from glioma_client.mri.images import Image, read_images
 from glioma_client.mri.masks import MaskScheme, read_mask
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
@@ -33,10 +33,18 @@ class Volumes:
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
 
 
-def read_sequences(files: Mapping[str, Path]) -> Volumes:
-    """On the grid of the sequence that covers most. A blank sequence counts as missing."""
-    images = {name: read_image(files[name]) for name in SEQUENCES if name in files}
-    images = {name: image for name, image in images.items() if np.ptp(image.voxels)}
+def read_sequences(files: Mapping[str, Path], channels: Mapping[str, int] | None = None) -> Volumes:
+    """On the grid of the sequence that covers most. A blank sequence counts as missing.
+
+    `channels` gives the index along the fourth axis of sequences that share one file.
+    """
+    channels = channels or {}
+    read: dict[MriSequence, Image] = {}
+    for path in dict.fromkeys(files[name] for name in SEQUENCES if name in files):
+        names = [name for name in SEQUENCES if files.get(name) == path]
+        indices = [channels[name] for name in names if name in channels]
+        read.update(zip(names, read_images(path, indices), strict=False))
+    images = {n: read[n] for n in SEQUENCES if n in read and np.ptp(read[n].voxels)}
     if not images:
         raise GliomaError("every sequence is blank. Export the scans again.")
     first = max(images, key=lambda name: images[name].covered_ml())
