@@ -1,6 +1,5 @@
 """A scan as the segmenter sees it: upright, at its voxel size, normalised and cut to the head."""
 
-import itertools
 from dataclasses import dataclass
 
 import nibabel
@@ -8,14 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from glioma_client.mri.head import find_head, normalised, tamed
-from glioma_client.mri.images import Image, moved
+from glioma_client.mri.images import Image, box_of, moved, start_of
+from glioma_client.mri.nifti import LARGEST_FIELD_MM, corners_mm
 from glioma_client.mri.volumes import Volumes
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
 from glioma_common.regions import regions_of
 from glioma_common.tasks import SEQUENCES
 
-_LARGEST_FIELD_MM = 1000
 # Linear interpolation already averages two voxels.
 _FINER_NEEDS_SMOOTHING = 2.2
 
@@ -38,27 +37,28 @@ def brain_of(volumes: Volumes, voxel_mm: tuple[float, float, float]) -> Brain:
     shape, affine = _upright_grid(volumes, np.array(voxel_mm))
     ratios = voxel_mm / volumes.spacing_mm
     sigmas = np.where(ratios > _FINER_NEEDS_SMOOTHING, (ratios - 1) / 2, 0)
-    covered = Image(np.ones(volumes.labels.shape, bool), volumes.affine).on(shape, affine, order=0)
+    covered = Image(np.ones(volumes.labels.shape, bool, "F"), volumes.affine).on(
+        shape, affine, order=0
+    )
     sequences = {}
     for name, voxels in volumes.sequences.items():
         smooth = ndimage.gaussian_filter(voxels, sigmas) if sigmas.any() else voxels
         inside = Image(smooth, volumes.affine).on(shape, affine, mode="nearest")
         sequences[name] = np.where(covered, inside, voxels[0, 0, 0])
-    upright = Volumes(sequences, affine, np.zeros(shape, np.uint8))
+    upright = Volumes(sequences, affine, np.zeros(shape, np.uint8), fields=volumes.fields)
     head = find_head(upright)
     inside = ndimage.binary_dilation(head.fine(shape))
-    (box,) = ndimage.find_objects(inside.astype(np.uint8))
+    box = box_of(inside)
     images = np.zeros((len(SEQUENCES), *inside[box].shape), np.float16)
     for name, voxels in normalised(upright, head).sequences.items():
         images[SEQUENCES.index(name)] = tamed(voxels[box]) * inside[box]
-    return Brain(images, moved(affine, np.array([axis.start for axis in box])))
+    return Brain(images, moved(affine, start_of(box)))
 
 
 def _upright_grid(volumes: Volumes, voxel_mm: Array) -> tuple[tuple[int, ...], Array]:
     """Along the patient's axes and about the scan's centre, however the scan was stored."""
-    edges = itertools.product(*((-0.5, size - 0.5) for size in volumes.labels.shape))
-    corners = nibabel.affines.apply_affine(volumes.affine, list(edges))
-    if (field_mm := np.ptp(corners, axis=0)).max() > _LARGEST_FIELD_MM:
+    corners = corners_mm(volumes.labels.shape, volumes.affine)
+    if (field_mm := np.ptp(corners, axis=0)).max() > LARGEST_FIELD_MM:
         raise GliomaError(
             f"the scan spans {field_mm.max():.0f} mm. Correct the voxel size in its header."
         )

@@ -1,13 +1,16 @@
 """Finding the head (the brain, where the skull is stripped), and normalising within it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
-from glioma_client.mri.volumes import Volumes
+from glioma_client.mri.images import background, thinned
+from glioma_client.mri.volumes import THREADS, Volumes
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
+from glioma_common.tasks import MriSequence
 
 # The head is large, so a coarse grid finds it as well and far sooner.
 _COARSE_MM = np.array([2, 2, 4])
@@ -25,12 +28,14 @@ class Head:
     inside: Array
 
     def coarse(self, volume: Array) -> Array:
-        return _thinned(volume, self.step)
+        return thinned(volume, self.step)
 
     def fine(self, shape: tuple[int, ...]) -> Array:
         """`inside`, on the scan's own grid."""
-        axes = [np.arange(size) // step for size, step in zip(shape, self.step, strict=True)]
-        return np.asarray(self.inside[np.ix_(*axes)])
+        inside = self.inside
+        for axis, size in enumerate(shape):
+            inside = inside.take(np.arange(size) // self.step[axis], axis)
+        return inside
 
     def outline(self, tumour: Array) -> tuple[Array, Array]:
         """The head's in-plane centre and radii at the tumour's height, in voxels of the scan."""
@@ -43,28 +48,36 @@ class Head:
 
 def find_head(volumes: Volumes) -> Head:
     step = np.maximum(np.round(_COARSE_MM / volumes.spacing_mm), 1).astype(int)
-    contrast = np.mean([_contrast(_thinned(v, step)) for v in volumes.sequences.values()], axis=0)
-    filled = ndimage.binary_fill_holes(contrast > _ABOVE_BACKGROUND, _IN_PLANE)
+    contrast = np.mean([_contrast(thinned(v, step)) for v in volumes.sequences.values()], axis=0)
+    filled = _without_holes(contrast > _ABOVE_BACKGROUND)
     inside = ndimage.binary_opening(filled, _IN_PLANE, iterations=2)
     if not inside.any():
         raise GliomaError("no head stands out from the background. Check the scans.")
-    return Head(step, inside | _thinned(volumes.tumour, step))
+    return Head(step, inside | thinned(volumes.tumour, step))
 
 
 def normalised(volumes: Volumes, head: Head) -> Volumes:
     """Z-scores from the median and quartiles of the healthy brain.
 
-    Scalp, skull and tumour are left out, so that none of them moves the scale.
+    Scalp, skull, tumour and what a sequence did not cover are left out, so that none of them
+    moves the scale.
     """
     healthy = _healthy_brain(volumes, head)
-    sequences = {}
-    for name, volume in volumes.sequences.items():
+
+    def scores(name: MriSequence) -> Array:
+        volume = volumes.sequences[name]
         values = head.coarse(volume)[healthy]
+        if scanned := volumes.fields.get(name):
+            held = scanned.holds(np.argwhere(healthy) * head.step, volumes.affine)
+            values = values[held] if held.any() else values
         low, median, high = np.percentile(values, [25, 50, 75]).tolist()
-        sequences[name] = (volume - median) / (
-            (high - low) / _IQR_PER_SD or float(values.std()) or 1
-        )
-    return replace(volumes, sequences=sequences)
+        centred: Array = volume - median
+        centred /= (high - low) / _IQR_PER_SD or float(values.std()) or 1
+        return centred
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        scored = pool.map(scores, volumes.sequences)
+    return replace(volumes, sequences=dict(zip(volumes.sequences, scored, strict=True)))
 
 
 def tamed(scores: Array) -> Array:
@@ -90,11 +103,14 @@ def _healthy_brain(volumes: Volumes, head: Head) -> Array:
     return healthy if healthy.sum() >= _FEWEST_VOXELS else head.inside
 
 
-def _thinned(volume: Array, step: Array) -> Array:
-    return volume[:: step[0], :: step[1], :: step[2]]
+def _without_holes(region: Array) -> Array:
+    """As `binary_fill_holes` within each slice, in one pass instead of one per voxel of depth."""
+    parts, count = ndimage.label(~region, np.pad(_IN_PLANE, [(0, 0), (0, 0), (1, 1)]))
+    outside = np.zeros(count + 1, bool)
+    outside[parts[[0, -1]]] = outside[parts[:, [0, -1]]] = True
+    return np.asarray(region | ~outside[parts])
 
 
 def _contrast(volume: Array) -> Array:
-    """Distance from the background, which is not zero in a scan that was normalised already."""
-    distance = np.abs(volume - np.median(volume[[0, 0, -1, -1], [0, -1, 0, -1]]))
+    distance = np.abs(volume - background(volume))
     return np.asarray(distance / (np.percentile(distance, 99) or 1))

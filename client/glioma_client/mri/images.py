@@ -1,31 +1,30 @@
-"""One NIfTI file, with axes left to right, back to front and upwards."""
+"""One volume, with axes left to right, back to front and upwards."""
 
-import gzip
-import math
-import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import nibabel
 import numpy as np
-from nibabel.filebasedimages import ImageFileError
-from nibabel.orientations import OrientationError, axcodes2ornt, ornt_transform
-from nibabel.spatialimages import HeaderDataError
+from nibabel.orientations import axcodes2ornt, inv_ornt_aff, ornt_transform
 from scipy import ndimage
 
+from glioma_client.mri.nifti import Header, read_header, read_stored, write_stored
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
-from glioma_common.files import write_file
-
-MOST_VOXELS = 2**28
-_DAMAGE = (ImageFileError, HeaderDataError, OrientationError, EOFError, OSError, zlib.error)
 
 
 @dataclass(frozen=True)
 class Image:
     voxels: Array
     affine: Array
+
+    @classmethod
+    def turned(cls, stored: Array, affine: Array) -> "Image":
+        """From voxels whose axes come in any order and direction."""
+        turn = nibabel.io_orientation(affine)
+        return cls(
+            nibabel.apply_orientation(stored, turn), affine @ inv_ornt_aff(turn, stored.shape)
+        )
 
     def covered_ml(self) -> int:
         return round(self.voxels.size * abs(float(np.linalg.det(self.affine))) / 1000)
@@ -40,6 +39,15 @@ class Image:
         if self.is_on(shape, affine):
             return self.voxels
         to_source = np.linalg.solve(self.affine, affine)
+        steps = to_source.diagonal()[:3]
+        parallel = np.allclose(to_source[:3, :3], np.diag(steps), atol=1e-9)
+        if parallel and (order == 0 or (order == 1 and self.voxels.dtype.kind == "f")):
+            # One axis at a time is several times as fast as scipy's loop over voxels.
+            voxels = self.voxels.T
+            for axis in (2, 1, 0):
+                places = np.arange(shape[axis]) * steps[axis] + to_source[axis, 3]
+                voxels = _along(voxels, 2 - axis, places, order, mode)
+            return voxels.T
         return np.asarray(
             ndimage.affine_transform(
                 self.voxels, to_source, output_shape=shape, order=order, mode=mode
@@ -47,46 +55,75 @@ class Image:
         )
 
 
+@dataclass(frozen=True)
+class Field:
+    """The space that a scan covers."""
+
+    shape: tuple[int, ...]
+    affine: Array
+
+    def holds(self, indices: Array, affine: Array) -> Array:
+        """Which of the voxels [voxel, axis] of another grid lie within."""
+        places = nibabel.affines.apply_affine(np.linalg.solve(self.affine, affine), indices)
+        return np.asarray(((places >= -0.5) & (places <= np.array(self.shape) - 0.5)).all(1))
+
+
 def moved(affine: Array, start: Array) -> Array:
     """The affine of a part that starts at the voxel `start`."""
     return np.asarray(affine @ nibabel.affines.from_matvec(np.eye(3), start))
 
 
+def thinned(volume: Array, step: Array) -> Array:
+    return volume[:: step[0], :: step[1], :: step[2]]
+
+
+def background(volume: Array) -> float:
+    """It is not zero in a scan that was normalised already."""
+    return float(np.median(volume[[0, 0, -1, -1], [0, -1, 0, -1]]))
+
+
+def box_of(region: Array) -> tuple[slice, ...]:
+    """The smallest box about a region. An empty one, about an empty region."""
+    plan = region.any(2)
+    spans = map(np.flatnonzero, (plan.any(1), plan.any(0), region.any((0, 1))))
+    return tuple(slice(span[0], span[-1] + 1) if len(span) else slice(0, 0) for span in spans)
+
+
+def start_of(box: tuple[slice, ...]) -> Array:
+    return np.array([axis.start for axis in box])
+
+
 def read_image(path: Path) -> Image:
-    return read_images(path)[0]
+    """A file on its own, where the standard places it. `read_sequences` weighs its forms."""
+    header, (stored,) = read_stored(path)
+    return Image.turned(stored.astype(np.float32), standard_form(header))
 
 
-def read_images(path: Path, channels: Sequence[int] = ()) -> list[Image]:
-    """The file's one volume, or those at `channels` along its fourth axis."""
-    try:
-        image = nibabel.load(path)
-        if not isinstance(image, nibabel.Nifti1Image):
-            raise ImageFileError("not a NIfTI volume")
-        shape = image.shape
-        count = math.prod(shape[3:])
-        if len(shape) < 3 or (count != 1 and not channels) or math.prod(shape) > MOST_VOXELS:
-            raise GliomaError(
-                f"{path.name} has the shape {shape}. It must be one 3D volume of at most "
-                f"{MOST_VOXELS:,} voxels."
-            )
-        if not all(0 <= channel < count for channel in channels):
-            raise GliomaError(f"{path.name} holds only {count} volumes. Correct dataset.json.")
-        voxels = image.get_fdata(dtype=np.float32).reshape(*shape[:3], count)
-        turn = nibabel.io_orientation(image.affine)
-        affine = image.affine @ nibabel.orientations.inv_ornt_aff(turn, shape[:3])
-        voxels = nibabel.apply_orientation(voxels, turn)
-    except (*_DAMAGE, ValueError, TypeError) as error:
-        cause = str(error).partition("\n")[0]
-        raise GliomaError(f"{path.name} cannot be read ({cause}). Copy it again.") from None
-    voxels = np.nan_to_num(voxels, posinf=0, neginf=0)
-    return [Image(voxels[..., channel], affine) for channel in channels or [0]]
+def standard_form(header: Header) -> Array:
+    if not header.forms:
+        raise GliomaError(
+            f"{header.name} has no orientation (its qform and sform codes are 0), so left cannot "
+            "be told from right. Convert it from DICOM again, or set its sform."
+        )
+    return header.forms[0]
 
 
 def write_like(path: Path, voxels: Array, reference: Path) -> None:
     """Save `voxels`, which lie as `read_image(reference)` does, on that file's own grid."""
-    affine = nibabel.Nifti1Image.from_filename(reference).affine
-    back = ornt_transform(axcodes2ornt("RAS"), nibabel.io_orientation(affine))
-    image = nibabel.Nifti1Image(nibabel.apply_orientation(voxels, back), affine)
-    image.set_qform(affine, "aligned")
-    image.header.set_xyzt_units("mm")
-    write_file(path, gzip.compress(image.to_bytes(), compresslevel=1))
+    header = read_header(reference)
+    back = ornt_transform(axcodes2ornt("RAS"), nibabel.io_orientation(standard_form(header)))
+    write_stored(path, nibabel.apply_orientation(voxels, back), header)
+
+
+def _along(voxels: Array, axis: int, places: Array, order: int, mode: str) -> Array:
+    def weighted(indices: Array, weights: Array) -> Array:
+        if mode != "nearest":
+            weights = weights * ((indices >= 0) & (indices < voxels.shape[axis]))
+        part = voxels.take(indices.astype(int), axis, mode="clip")
+        part *= weights.astype(part.dtype).reshape(-1, *[1] * (2 - axis))
+        return part
+
+    if order == 0:
+        return weighted(np.floor(places + 0.5), np.ones(len(places)))
+    below, share = np.divmod(places, 1)
+    return np.asarray(weighted(below, 1 - share) + weighted(below + 1, share))

@@ -62,8 +62,7 @@ def scan_arrays(volumes: Volumes, settings: SliceSettings) -> Arrays:
 
 
 def _shape(volumes: Volumes) -> Array:
-    (box,) = ndimage.find_objects(volumes.tumour.view(np.uint8))
-    regions = regions_of(volumes.labels[box]).astype(np.float32)
+    regions = regions_of(volumes.labels[volumes.tumour_box]).astype(np.float32)
     # Sampled twice as finely and then averaged, so that a thin rim is not lost.
     step, side = SHAPE_VOXEL_MM / 2 / volumes.spacing_mm, 2 * SHAPE_VOXELS
     start = ndimage.center_of_mass(regions[0]) - step * (side - 1) / 2
