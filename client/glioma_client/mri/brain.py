@@ -41,7 +41,8 @@ def brain_of(volumes: Volumes, voxel_mm: tuple[float, float, float]) -> Brain:
         shape, affine, order=0
     )
     sequences = {}
-    for name, voxels in volumes.sequences.items():
+    for name, stored in volumes.sequences.items():
+        voxels = stored.astype(np.float32, copy=False)
         smooth = ndimage.gaussian_filter(voxels, sigmas) if sigmas.any() else voxels
         inside = Image(smooth, volumes.affine).on(shape, affine, mode="nearest")
         sequences[name] = np.where(covered, inside, voxels[0, 0, 0])

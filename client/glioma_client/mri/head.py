@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from glioma_client.mri.images import background, thinned
+from glioma_client.mri.images import background, box_of, thinned
 from glioma_client.mri.volumes import THREADS, Volumes
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
@@ -48,9 +48,13 @@ class Head:
 
 def find_head(volumes: Volumes) -> Head:
     step = np.maximum(np.round(_COARSE_MM / volumes.spacing_mm), 1).astype(int)
-    contrast = np.mean([_contrast(thinned(v, step)) for v in volumes.sequences.values()], axis=0)
+    with ThreadPoolExecutor(THREADS) as pool:
+        contrasts = pool.map(lambda v: _contrast(thinned(v, step)), volumes.sequences.values())
+    contrast = np.mean(list(contrasts), axis=0)
     filled = _without_holes(contrast > _ABOVE_BACKGROUND)
-    inside = ndimage.binary_opening(filled, _IN_PLANE, iterations=2)
+    inside, box = np.zeros_like(filled), box_of(filled)
+    if filled.any():
+        inside[box] = ndimage.binary_opening(filled[box], _IN_PLANE, iterations=2)
     if not inside.any():
         raise GliomaError("no head stands out from the background. Check the scans.")
     return Head(step, inside | thinned(volumes.tumour, step))
@@ -66,12 +70,12 @@ def normalised(volumes: Volumes, head: Head) -> Volumes:
 
     def scores(name: MriSequence) -> Array:
         volume = volumes.sequences[name]
-        values = head.coarse(volume)[healthy]
+        values = head.coarse(volume)[healthy].astype(np.float32)
         if scanned := volumes.fields.get(name):
             held = scanned.holds(np.argwhere(healthy) * head.step, volumes.affine)
             values = values[held] if held.any() else values
         low, median, high = np.percentile(values, [25, 50, 75]).tolist()
-        centred: Array = volume - median
+        centred: Array = np.subtract(volume, median, dtype=np.float32)
         centred /= (high - low) / _IQR_PER_SD or float(values.std()) or 1
         return centred
 
@@ -98,8 +102,12 @@ def depth_mm(region: Array, spacing_mm: Array) -> Array:
 
 def _healthy_brain(volumes: Volumes, head: Head) -> Array:
     spacing = volumes.spacing_mm * head.step
-    deep = depth_mm(head.inside, spacing) > _SCALP_AND_SKULL_MM
-    healthy = deep & (depth_mm(~head.coarse(volumes.tumour), spacing) > _TUMOUR_MARGIN_MM)
+    healthy, tumour = np.zeros_like(head.inside), head.coarse(volumes.tumour)
+    # Distances are dear, so each is found only where it can matter.
+    box = box_of(head.inside, margin=1)
+    healthy[box] = depth_mm(head.inside[box], spacing) > _SCALP_AND_SKULL_MM
+    near = box_of(tumour, margin=int(_TUMOUR_MARGIN_MM / spacing[:2].min()) + 1)
+    healthy[near] &= depth_mm(~tumour[near], spacing) > _TUMOUR_MARGIN_MM
     return healthy if healthy.sum() >= _FEWEST_VOXELS else head.inside
 
 
@@ -112,5 +120,5 @@ def _without_holes(region: Array) -> Array:
 
 
 def _contrast(volume: Array) -> Array:
-    distance = np.abs(volume - background(volume))
-    return np.asarray(distance / (np.percentile(distance, 99) or 1))
+    distance = np.abs(np.subtract(volume, background(volume), dtype=np.float32))
+    return np.asarray(distance / (np.percentile(distance.ravel("K"), 99) or 1))

@@ -82,11 +82,14 @@ def background(volume: Array) -> float:
     return float(np.median(volume[[0, 0, -1, -1], [0, -1, 0, -1]]))
 
 
-def box_of(region: Array) -> tuple[slice, ...]:
-    """The smallest box about a region. An empty one, about an empty region."""
-    plan = region.any(2)
+def box_of(region: Array, margin: int = 0) -> tuple[slice, ...]:
+    """The smallest box about a region, with a margin in voxels. Empty, if the region is."""
+    plan = np.asarray(region.any(2))
     spans = map(np.flatnonzero, (plan.any(1), plan.any(0), region.any((0, 1))))
-    return tuple(slice(span[0], span[-1] + 1) if len(span) else slice(0, 0) for span in spans)
+    return tuple(
+        slice(max(span[0] - margin, 0), span[-1] + 1 + margin) if len(span) else slice(0, 0)
+        for span in spans
+    )
 
 
 def start_of(box: tuple[slice, ...]) -> Array:

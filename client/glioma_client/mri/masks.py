@@ -42,14 +42,17 @@ def read_mask(
     if not len(values):
         raise GliomaError(f"{path.name} marks no tumour: it is empty. Draw it, or remove the file.")
     meanings, regions = _meanings(_labels_in(path.name, values, scheme), scheme)
-    labels = np.zeros_like(stored, np.uint8)
+    part = np.zeros(marked.shape, np.uint8)
     chosen = [np.rint(values) == value for value in meanings]
-    labels[box][marked] = np.select(chosen, list(meanings.values()), OEDEMA)
+    part[marked] = np.select(chosen, list(meanings.values()), OEDEMA)
     own = place_mask(header, stored, peers, scans)
-    mask = Image.turned(labels, own)
-    if mask.is_on(shape, affine):
-        return mask.voxels.copy("K"), regions
-    share = Field(shape, affine).holds(np.argwhere(marked), moved(own, start_of(box))).mean()
+    mask = Image.turned(part, moved(own, start_of(box)))
+    if Image.turned(stored, own).is_on(shape, affine):
+        start = np.rint(np.linalg.solve(affine, mask.affine)[:3, 3]).astype(int)
+        labels = np.zeros(shape, np.uint8, "F")
+        labels[tuple(map(slice, start, start + mask.voxels.shape))] = mask.voxels
+        return labels, regions
+    share = Field(shape, affine).holds(np.argwhere(mask.voxels), mask.affine).mean()
     if share < LEAST_SHARE_COVERED:
         raise GliomaError(
             f"{path.name} marks no tumour within the scans, or little: {1 - share:.0%} of it lies "

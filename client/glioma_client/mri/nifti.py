@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
+from typing import cast
 
 import nibabel
 import numpy as np
@@ -25,7 +26,11 @@ _SAME_PLACE_MM = 1
 # A voxel's volume over the product of its sides: 1 for a box, 0.87 for a gantry tilt of 30 degrees.
 _FLATTEST = 0.5
 _FEW_GAPS = 0.01
-_DAMAGE = (HeaderDataError, EOFError, OSError, ValueError, OverflowError, isal_zlib.error)
+# Pieces that stay in the processor's cache unpack sooner than a whole volume.
+_PIECE_BYTES = 2**18
+# isal's stubs declare its error as an instance.
+_BAD_STREAM = cast(type[Exception], isal_zlib.error)
+_DAMAGE = (HeaderDataError, EOFError, OSError, ValueError, OverflowError, _BAD_STREAM)
 _PLACING_FIELDS = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -61,7 +66,7 @@ def read_header(path: Path) -> Header:
 def read_stored(path: Path, channels: tuple[int, ...] = ()) -> tuple[Header, list[Array]]:
     """The file's one volume, or those at `channels` along its fourth axis.
 
-    They are scaled and finite. Whole numbers keep their type, which is quicker to search.
+    They are scaled and finite. Whole numbers keep their type, which saves time and memory.
     """
     with _opened(path) as file:
         header = _header(path.name, file)
@@ -69,19 +74,21 @@ def read_stored(path: Path, channels: tuple[int, ...] = ()) -> tuple[Header, lis
         fields, shape = header.fields, (*header.shape, header.count)
         # The standard has a smaller offset mean "straight after the header".
         file.seek(max(fields.get_data_offset(), fields.single_vox_offset))
-        content = file.read(size := math.prod(shape) * fields.get_data_dtype().itemsize)
-        if len(content) < size:
-            raise EOFError
+        content = np.empty(math.prod(shape) * fields.get_data_dtype().itemsize, np.uint8)
+        for start in range(0, len(content), _PIECE_BYTES):
+            piece = content[start : start + _PIECE_BYTES]
+            if file.readinto(piece.data) < len(piece):
+                raise EOFError
         # gzip compares its checksum only on reaching the end.
         file.read(1)
-        stored = np.frombuffer(content, fields.get_data_dtype()).reshape(shape, order="F")
+        stored = content.view(fields.get_data_dtype()).reshape(shape, order="F")
         return header, [_decoded(stored[..., channel], fields) for channel in channels or [0]]
 
 
 def write_stored(path: Path, voxels: Array, like: Header) -> None:
     """Viewers differ in which form they trust, so both are copied, right or wrong."""
     is_second = isinstance(like.fields, nibabel.Nifti2Header)
-    image = (nibabel.Nifti2Image if is_second else nibabel.Nifti1Image)(voxels, None)
+    image = nibabel.Nifti2Image(voxels, None) if is_second else nibabel.Nifti1Image(voxels, None)
     for name in _PLACING_FIELDS:
         image.header[name] = like.fields[name]
     write_file(path, igzip.compress(image.to_bytes(), mtime=0))
@@ -93,7 +100,7 @@ def _opened(path: Path) -> Iterator[BufferedIOBase]:
     try:
         with path.open("rb") as file:
             if file.peek(2).startswith(b"\x1f\x8b"):
-                with igzip.IGzipFile(fileobj=file) as unpacked:
+                with igzip.IGzipFile(fileobj=file) as unpacked:  # type: ignore[no-untyped-call]
                     yield unpacked
             else:
                 yield file
@@ -120,7 +127,8 @@ def _header(name: str, file: BufferedIOBase) -> Header:
 
 
 def _fields(start: bytes) -> nibabel.Nifti1Header:
-    for kind in (nibabel.Nifti2Header, nibabel.Nifti1Header):
+    kinds: list[type[nibabel.Nifti1Header]] = [nibabel.Nifti2Header, nibabel.Nifti1Header]
+    for kind in kinds:
         if kind.may_contain_header(start):
             # nibabel's own checks print to the terminal, and turn a voxel size of 0 into 1.
             fields = kind(start[: kind.sizeof_hdr], check=False)
@@ -133,7 +141,10 @@ def _fields(start: bytes) -> nibabel.Nifti1Header:
 
 
 def _forms(name: str, fields: nibabel.Nifti1Header, shape: tuple[int, ...]) -> tuple[Array, ...]:
-    getters = {"sform_code": fields.get_sform, "qform_code": fields.get_qform}
+    getters: dict[str, Callable[[], Array]] = {
+        "sform_code": fields.get_sform,
+        "qform_code": fields.get_qform,
+    }
     claimed = [get for code, get in getters.items() if fields[code] > 0]
     forms = []
     for get in claimed:
@@ -183,7 +194,7 @@ def _decoded(stored: Array, fields: nibabel.Nifti1Header) -> Array:
     slope, intercept = fields.get_slope_inter()
     scaled = slope is not None and (slope, intercept) != (1, 0)
     if stored.dtype.kind != "f" and not scaled:
-        return stored
+        return stored.astype(stored.dtype.newbyteorder("="), copy=False)
     with np.errstate(over="ignore", invalid="ignore"):
         voxels = (stored * np.float64(slope) + intercept if scaled else stored).astype(np.float32)
     if not (finite := np.isfinite(voxels)).all():

@@ -26,7 +26,7 @@ _LEAST_OVERLAP = 0.25
 @dataclass(frozen=True)
 class Volumes:
     sequences: dict[MriSequence, Array]
-    """The first is the one whose grid they all share."""
+    """The first is the one whose grid they all share. Integers, if stored so, until normalised."""
     affine: Array
     labels: Array
     regions: tuple[Region, ...] = ()
@@ -115,13 +115,18 @@ def _stored(
         indices = {name: channels[name] for name in names if name in channels}
         header, volumes = read_stored(path, tuple(indices.values()))
         pairs = zip(indices, volumes, strict=True) if indices else ((n, volumes[0]) for n in names)
-        return {name: (header, voxels) for name, voxels in pairs if voxels.min() < voxels.max()}
+        return {name: (header, voxels) for name, voxels in pairs if not _is_blank(voxels)}
 
     with ThreadPoolExecutor(THREADS) as pool:
         parts = pool.map(read, dict.fromkeys(files[name] for name in held))
     if not (found := {name: item for part in parts for name, item in part.items()}):
         raise GliomaError("every sequence is blank. Export the scans again.")
     return {name: found[name] for name in held if name in found}
+
+
+def _is_blank(voxels: Array) -> bool:
+    """The middle slice nearly always settles it."""
+    return all(part.min() == part.max() for part in (voxels[:, :, voxels.shape[2] // 2], voxels))
 
 
 def _placed(
@@ -148,8 +153,10 @@ def _overlap(image: Image, other: Field) -> float:
 
 def _on(image: Image, shape: tuple[int, ...], affine: Array) -> Array:
     """What was not scanned is filled with the background."""
-    voxels = image.voxels.astype(np.float32, copy=False)
     if image.is_on(shape, affine):
-        return voxels
-    level = background(voxels)
-    return Image(voxels - level, image.affine).on(shape, affine) + level
+        return image.voxels
+    level = background(image.voxels)
+    return (
+        Image(np.subtract(image.voxels, level, dtype=np.float32), image.affine).on(shape, affine)
+        + level
+    )
