@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test bench wheelhouse
 
 demo: .venv/installed
 	$(BIN)/glioma-server simulate --preset quick
@@ -18,6 +18,11 @@ bench: .venv/installed
 	$(BIN)/python tests/benchmarks/propagation.py
 	$(BIN)/python tests/benchmarks/slides.py
 	$(BIN)/python tests/benchmarks/selection.py
+
+# Emptied first: pip would prefer a newer wheel that was left there.
+wheelhouse:
+	rm -rf wheelhouse
+	$(PYTHON) -m pip wheel --constraint constraints.txt --wheel-dir wheelhouse .
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
