@@ -24,8 +24,6 @@ APPS = {"glioma-client": client_cli.app, "glioma-server": server_cli.app}
 def parse(program, name, *arguments):
     """Raises on an unknown command or option, or a missing argument. Runs nothing."""
     command, arguments = typer.main.get_command(APPS[program]).commands[name], list(arguments)
-    if "--health" in arguments and all(option.name != "health" for option in command.params):
-        del arguments[(at := arguments.index("--health")) : at + 2]
     command.make_context(name, arguments)
 
 

@@ -6,15 +6,10 @@ from typing import Annotated
 
 import typer
 
+from glioma_common.commands import Health, health_service, new_app
 from glioma_common.terminal import command_line, run_command, say
 
-app = typer.Typer(
-    help="A hospital's side of a federated glioma study.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = new_app("A hospital's side of a federated glioma study.")
 
 Data = Annotated[Path, typer.Argument(help="A folder per patient, and cases.csv. Only read.")]
 HomeFolder = Annotated[
@@ -65,6 +60,7 @@ def run(
         bool, typer.Option("--stay", help="Stay on afterwards, so that later reviews are taken up.")
     ] = False,
     home: HomeFolder = None,
+    health: Health = None,
 ) -> None:
     """Take part in the joined study, until it is complete."""
     from glioma_client.site.home import Home
@@ -75,7 +71,8 @@ def run(
     keep_flower_offline(site_home.folder)
     from glioma_client.site.run import run_site
 
-    run_site(site_home, membership, stay=stay)
+    with health_service(health):
+        run_site(site_home, membership, stay=stay)
 
 
 @app.command()

@@ -8,17 +8,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from glioma_common.commands import Health, health_service, new_app
 from glioma_common.errors import UsageError
 from glioma_common.offline import keep_flower_offline
 from glioma_common.terminal import command_line, run_command, say
 
-app = typer.Typer(
-    help="The coordinator's side of a federated glioma study.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+app = new_app("The coordinator's side of a federated glioma study.")
 
 Study = Annotated[Path, typer.Argument(help="The study's folder.")]
 TaskName = Annotated[str | None, typer.Option(help="subtype (the default), idh, grade or segment.")]
@@ -79,9 +74,7 @@ def invite(
     roster = Roster(StudyFolder.open(study))
     for path in roster.invite(sites):
         say(str(path))
-    say(
-        f"Send each site its own invite, privately: for {INVITE_DAYS} days, whoever holds it can join."
-    )
+    say(f"Send each site its own invite, privately: anyone can use it for {INVITE_DAYS} days.")
     if (count := len(roster.members())) == 3:
         say(
             "A sum needs 3 sites, so with three the study waits for every one. A fourth is a spare."
@@ -119,6 +112,7 @@ def run(
     until: Annotated[
         str | None, typer.Option(metavar="STAGE", help="Stop after it. `survey` is a rehearsal.")
     ] = None,
+    health: Health = None,
 ) -> None:
     """Wait for the invited sites and run the study. Run it again to resume."""
     keep_flower_offline(study)
@@ -129,7 +123,9 @@ def run(
     from glioma_server.study.folder import StudyFolder
 
     folder = StudyFolder.open(study)
-    if not is_complete(state := run_study(folder, until=until, start_with=start_with)):
+    with health_service(health):
+        state = run_study(folder, until=until, start_with=start_with)
+    if not is_complete(state):
         say(f"Stopped after {until}. To go on: {command_line('glioma-server', 'run', study)}")
         return
     show_results(results_of([state]))

@@ -1,7 +1,8 @@
 """Seconds per round with three sites over TLS on loopback: our runtime beside stock Flower.
 
 Both send fresh random weights, get a different random update back from each site, and add those
-up. Nothing is trained. Flower stores equal objects once, so an echo would flatter either.
+up. Ours are masked, stored and recorded, as in a study. Nothing is trained.
+ Flower stores equal objects once, so an echo would flatter either.
 """
 
 import argparse
@@ -80,10 +81,13 @@ def time_ours(work, rounds):
     from glioma_client.site.home import Home
     from glioma_client.site.join import join_study
     from glioma_common.enrolment import Invite
-    from glioma_common.model import SliceCnnSpec
     from glioma_common.requests import Terms, TrainSliceCnn
     from glioma_common.schema import read_json
+    from glioma_common.specs import SliceCnnSpec
+    from glioma_server.federation.attendance import Attendance
+    from glioma_server.federation.journal import Journal
     from glioma_server.federation.link.link import open_link
+    from glioma_server.federation.post import Post
     from glioma_server.federation.verb import Federation
     from glioma_server.study.roster import Roster
 
@@ -102,18 +106,26 @@ def time_ours(work, rounds):
     request = TrainSliceCnn(
         round=0, training=plan.slice_cnn.training, spec=spec, class_weights=(), sequence_dropout=0
     )
+    (work / "data" / "patient").mkdir(parents=True)
+    (work / "data" / "patient" / "unused.h5").touch()
     with ExitStack() as stack:
         link = stack.enter_context(open_link(folder, stack.enter_context(address.listen())))
         for site, invite in zip(SITES, Roster(folder).invite(SITES), strict=True):
-            join_study(Home(work / site), read_json(Invite, invite), work)
+            join_study(Home(work / site), read_json(Invite, invite), work / "data")
             stack.enter_context(running(sys.executable, __file__, "--site", work / site))
         wait_until(lambda: len(link.online()) == len(SITES))
-        federation = Federation(link.grid, link.nodes, Terms.of(folder.identity.study, plan))
+        attendance = Attendance(
+            Post(link.grid, link.nodes), folder.identity.study, plan.federation, SITES
+        )
+        terms = Terms.of(folder.identity.study, plan)
+        federation = Federation(attendance, Journal(work / "sums"), terms, beginning="")
 
         def one_round(values):
             weights = np.random.default_rng().random(values, np.float32)
+            federation.begin(os.urandom(8).hex())
             started = time.perf_counter()
             federation.sum(request, {"weights": weights})
+            federation.settle()
             return time.perf_counter() - started
 
         one_round(0)

@@ -20,9 +20,9 @@ def local(cohort, tmp_path):
 
 def refusal(local):
     """The first site's error as it travels, and what it tells its own admin."""
-    with pytest.raises(GliomaError, match="The site site-1"):
+    with pytest.raises(GliomaError, match="site-1"):
         local.federation.sum(Survey())
-    reply = next(iter(local.grid.received.values()))
+    reply = next(reply for reply in local.grid.received.values() if reply.has_error())
     assert not reply.has_content()
     assert not reply.error.reason
     return reply.error.code, str(local.apps["site-1"].failure)
@@ -52,7 +52,7 @@ def test_a_site_withholds_a_reply_that_breaks_the_layout(local, monkeypatch):
 
 
 def test_a_task_that_the_site_did_not_agree_to_is_refused(local):
-    local.federation, local.grid = federation_of(local.apps, tiny_plan(task="idh"))
+    local.federation = federation_of(local.grid, tiny_plan(task="idh"), local.folder)
     assert refusal(local)[0] == Refusal.TASK
 
 
@@ -66,12 +66,12 @@ def test_an_incompatible_coordinator_is_refused_with_both_versions(local, monkey
 
 @pytest.mark.parametrize(("old", "new"), [('"survey"', '"run_code"'), ('"test"', '"another"')])
 def test_an_unknown_request_or_study_is_refused(local, monkeypatch, old, new):
-    pack = wire.pack_order
+    pack = wire.pack
 
-    def tampered(order, arrays):
-        content = pack(order, arrays)
-        content["order"]["json"] = content["order"]["json"].replace(old, new, 1)
+    def tampered(head, arrays=None):
+        content = pack(head, arrays)
+        content["head"]["json"] = content["head"]["json"].replace(old, new, 1)
         return content
 
-    monkeypatch.setattr(wire, "pack_order", tampered)
+    monkeypatch.setattr(wire, "pack", tampered)
     assert refusal(local)[0] == Refusal.BAD_REQUEST

@@ -57,7 +57,8 @@ def stack():
 @pytest.fixture
 def tls(tmp_path):
     def write(study="ours-1", host="127.0.0.1"):
-        certificates.write_certificates(tmp_path / study, study, Address(host, 1))
+        certificates.write_ca(tmp_path / study, study)
+        certificates.write_server_certificate(tmp_path / study, Address(host, 1))
         return tmp_path / study
 
     return write

@@ -10,7 +10,6 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from glioma_client.predict.run import predict_folder
-from glioma_common import wire
 from glioma_common.arrays import to_bytes, under
 from glioma_common.errors import UsageError
 from glioma_common.model import save_model
@@ -128,9 +127,9 @@ def test_a_cohort_without_masks_learns_from_an_earlier_segmenter(segmented, with
 
 def test_the_segmenter_is_sent_once(without_masks):
     carried = [
-        any(name.startswith("segmenter/") for name in wire.arrays_of(message.content))
-        for message in without_masks.grid.sent[::3]
-        if isinstance(wire.order_of(message.content).request, WithModel)
+        any(name.startswith("segmenter/") for name in exchange.arrays)
+        for exchange in without_masks.heard()
+        if isinstance(exchange.request, WithModel)
     ]
     assert carried[0] and not any(carried[1:])
 

@@ -18,6 +18,7 @@ from glioma_common.schema import read_json
 from glioma_common.version import VERSION
 from glioma_server.federation.link.link import open_link
 from glioma_server.federation.link.port import PUBLIC_PATHS
+from glioma_server.study import roster
 from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.roster import Roster
@@ -122,3 +123,22 @@ def test_keys_and_invites_are_private(study, cohort, tmp_path):
     secrets = [*tmp_path.rglob("*.key"), *tmp_path.rglob("*.invite")]
     assert len(secrets) == 5
     assert {stat.S_IMODE(path.stat().st_mode) for path in secrets} == {0o600}
+
+
+def test_an_expired_invite_is_refused(study, cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr(roster, "INVITE_DAYS", -1)
+    Roster(study).invite(["north"])
+    with pytest.raises(GliomaError, match="The invite expired on"):
+        join_study(Home(tmp_path / "home"), invite(study), cohort)
+
+
+def test_the_port_caps_bodies_and_failed_enrolments(study, cohort, tmp_path):
+    trust = trust_only(study.coordinator())
+    with httpx.Client(base_url=f"https://{study.identity.address}", verify=trust) as web:
+        assert web.post(ENROL_PATH, content=bytes(10_000)).status_code == 413
+        assert web.post("/v1/fleet/push-object", content=bytes(9 * 2**20)).status_code == 413
+        assert web.post(ENROL_PATH, content=iter([b"{}"])).status_code == 411
+        codes = [web.post(ENROL_PATH, content=b"{}").status_code for _ in range(11)]
+    assert codes == [400] * 10 + [429]
+    with pytest.raises(GliomaError, match="Too many attempts"):
+        join_study(Home(tmp_path / "home"), invite(study), cohort)

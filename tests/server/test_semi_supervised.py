@@ -9,7 +9,6 @@ from PIL import Image
 from glioma_client.cohort.folder import read_cohort
 from glioma_client.learning.estimation import relative_confidence
 from glioma_client.learning.propagation import Estimates
-from glioma_common import wire
 from glioma_common.arrays import from_bytes, prefixed, to_bytes, under
 from glioma_common.metrics import count_answers
 from glioma_common.requests import CompareSliceCnns, TrainSliceCnn, WithGraph
@@ -29,10 +28,7 @@ def folder_of(local, site):
 
 
 def exchanges(local, site_index):
-    pairs = list(zip(local.grid.sent, local.grid.received.values(), strict=True))[site_index::3]
-    return [
-        (wire.order_of(sent.content).request, wire.arrays_of(got.content)) for sent, got in pairs
-    ]
+    return [(each.request, each.reply) for each in local.heard(f"site-{site_index + 1}")]
 
 
 def test_a_site_without_any_label_still_contributes(cohort, tmp_path):
@@ -57,7 +53,7 @@ def test_a_site_without_any_label_still_contributes(cohort, tmp_path):
     trained = {
         request.estimated: int(reply["patients"])
         for request, reply in exchanges(local, 1)
-        if isinstance(request, TrainSliceCnn)
+        if isinstance(request, TrainSliceCnn) and not request.round
     }
     assert trained == {False: 0, True: len(rows)}
 

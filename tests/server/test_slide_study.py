@@ -11,7 +11,6 @@ from glioma_client.cohort.intake import Intake
 from glioma_client.cohort.patient import Patient
 from glioma_client.predict.run import predict_folder
 from glioma_client.review.store import Reviews
-from glioma_common import wire
 from glioma_common.arrays import under
 from glioma_common.model import save_model
 from glioma_common.plan import SIDES
@@ -41,12 +40,12 @@ def test_frozen_weights_are_sent_once_and_rounds_carry_only_what_trains(local, t
     frozen = {name for name in start if np.array_equal(start[name], final[name])}
     assert 0 < len(frozen) < len(start)
     carriers = [
-        type(wire.order_of(message.content).request)
-        for message in local.grid.sent[::3]
-        if any(name.endswith(tuple(frozen)) for name in wire.arrays_of(message.content))
+        type(exchange.request)
+        for exchange in local.heard()
+        if any(name.endswith(tuple(frozen)) for name in exchange.arrays)
     ]
     assert carriers == [Keep]
-    assert any(isinstance(wire.order_of(m.content).request, TrainEncoder) for m in local.grid.sent)
+    assert any(isinstance(exchange.request, TrainEncoder) for exchange in local.heard())
 
 
 def test_predict_agrees_with_the_test_stage(local):

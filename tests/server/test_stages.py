@@ -16,7 +16,6 @@ from glioma_client.predict.members import prototype_space
 from glioma_client.predict.predictor import Predictor
 from glioma_client.review.store import Reviews
 from glioma_client.site.handlers.linear import rows_of
-from glioma_common import wire
 from glioma_common.arrays import to_bytes
 from glioma_common.errors import GliomaError
 from glioma_common.fusion import Calibration, calibrate, count_pairs
@@ -89,8 +88,7 @@ def test_the_summed_classifier_equals_one_of_all_sites_prototypes(trained):
 
 
 def test_a_site_without_t2_does_not_dilute_that_stream(trained):
-    replies = [wire.arrays_of(reply.content) for reply in trained.grid.received.values()]
-    with_t2, _, without = [reply for reply in replies if "patients/t2" in reply][:3]
+    with_t2, _, without = (trained.heard(site)[1].reply for site in trained.sites)
     assert with_t2["patients/t2"] > 0
     assert without["patients/t2"] == 0 < without["patients/flair"]
 
@@ -103,9 +101,9 @@ def test_one_patients_own_vector_never_leaves(cohort, tmp_path):
     local = LocalStudy(tmp_path, cohort, plan, hospitals=hospitals)
     local.run()
     assert local.splits[cases[0].id] == "train"
-    survey, *later = list(local.grid.received.values())[1::2]
-    assert wire.arrays_of(survey.content)["patients"].any()
-    for reply in (wire.arrays_of(reply.content) for reply in later):
+    survey, *later = (exchange.reply for exchange in local.heard("lone"))
+    assert survey["patients"].any()
+    for reply in later:
         reals = [a for name, a in reply.items() if a.dtype.kind == "f" and name != "sizes_mm"]
         assert not any(array.any() for array in reals)
 
@@ -142,7 +140,8 @@ def test_a_study_resumes_from_its_last_round_to_the_same_model(trained, cohort, 
         local.run()
     local.restart()
     assert to_bytes(local.run().model.arrays) == to_bytes(trained.study.model.arrays)
-    assert wire.order_of(local.grid.sent[0].content).request.round == 1
+    # The round that was cut short is read from the journal, and not trained again.
+    assert local.heard()[0].request.round == 2
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -191,6 +190,7 @@ def test_a_study_that_can_train_nothing_says_why_and_can_be_mended(cohort, tmp_p
     with pytest.raises(GliomaError, match=r"(?s)No predictor could be trained.*--from MODEL"):
         local.run()
     shutil.copytree(cohort, tmp_path / "data", dirs_exist_ok=True)
+    local.restart()
     assert local.run(STAGES[:1]).census.per_class("train", "mri").all()
 
 
@@ -209,7 +209,7 @@ def test_a_site_with_another_feature_width_is_named(cohort, tmp_path):
     for case in local.hospitals["site-2"]:
         with h5py.File(case.feature_files[0], "w") as file:
             file["features"] = np.ones((3, 7))
-    with pytest.raises(GliomaError, match="site-2 has slide feature files of another width"):
+    with pytest.raises(GliomaError, match="site-2, which has slide feature files of another width"):
         local.run()
 
 
@@ -217,5 +217,7 @@ def test_a_site_that_declares_another_encoder_is_named(cohort, tmp_path):
     local = study_of(without(cohort, tmp_path, "*.gz"), tmp_path)
     for site, encoder in zip(local.sites.values(), ("UNI", "uni", "conch"), strict=True):
         (site.data / "site.toml").write_text(f'encoder = "{encoder}"')
-    with pytest.raises(GliomaError, match=r"site-3 has slide feature files of another .*encoder"):
+    with pytest.raises(
+        GliomaError, match=r"site-3, which has slide feature files of another .*encoder"
+    ):
         local.run()

@@ -1,5 +1,6 @@
 """The installed commands, run as a user runs them."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -56,12 +57,13 @@ def wait_until(condition, seconds=180):
 
 
 class Background(subprocess.Popen):
-    def __init__(self, words, log):
+    def __init__(self, words, log, environment):
         self.log = log
         with log.open("wb") as file:
             super().__init__(
                 words,
                 stdin=subprocess.DEVNULL,
+                env=os.environ | environment,
                 stdout=file,
                 stderr=file,
                 # Tests that run as a background job would pass on its deafness to Ctrl-C.
@@ -71,9 +73,10 @@ class Background(subprocess.Popen):
     def output(self):
         return self.log.read_text()
 
-    def wait_for(self, text):
-        wait_until(lambda: text in self.output() or self.poll() is not None)
-        assert text in self.output()
+    def wait_for(self, *texts):
+        """For any of them."""
+        wait_until(lambda: any(t in self.output() for t in texts) or self.poll() is not None)
+        assert any(text in self.output() for text in texts), self.output()
 
     def finish(self, expect=0):
         assert self.wait(600) == expect, self.output()
@@ -93,7 +96,7 @@ class Processes:
             process.kill()
             process.wait()
 
-    def start(self, name, *words):
+    def start(self, name, *words, environment=None):
         log = self.folder / f"process-{len(self.started)}.log"
-        self.started.append(Background([BIN / name, *map(str, words)], log))
+        self.started.append(Background([BIN / name, *map(str, words)], log, environment or {}))
         return self.started[-1]

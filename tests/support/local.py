@@ -2,6 +2,8 @@
 
 import csv
 import uuid
+import zlib
+from collections import namedtuple
 
 from flwr.app import Context, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
@@ -12,9 +14,15 @@ from glioma_client.cohort.patient import Patient
 from glioma_client.predict.predictor import Predictor
 from glioma_client.site.app import SiteApp
 from glioma_client.site.home import Membership
+from glioma_client.site.policy import Policy, write_policy
 from glioma_common.enrolment import Coordinator
+from glioma_common.errors import GliomaError
+from glioma_common.messages import Ask
 from glioma_common.presets import new_plan
 from glioma_common.requests import Terms
+from glioma_server.federation.attendance import Attendance
+from glioma_server.federation.journal import Journal
+from glioma_server.federation.post import Post
 from glioma_server.federation.verb import Federation
 from glioma_server.simulation import design
 from glioma_server.simulation.trial import Trial
@@ -46,10 +54,6 @@ def tiny_plan(**changes):
     return new_plan({"preset": "quick"} | TINY | changes)
 
 
-def terms_for(plan):
-    return Terms.of("test", plan)
-
-
 def verdict_of(model, case):
     return Predictor(model).judge(Patient(case, Intake.of(model)))
 
@@ -64,24 +68,64 @@ class LocalGrid:
 
     def __init__(self, apps):
         TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 1
-        self.apps = dict(enumerate(apps, start=10))
+        self.apps = apps
         self.sent, self.received = [], {}
+
+    def nodes(self):
+        return {site: zlib.crc32(site.encode()) for site in self.apps}
+
+    def site_of(self, message):
+        return next(s for s, node in self.nodes().items() if node == message.metadata.dst_node_id)
 
     def push_messages(self, messages):
         for message in messages:
             message.metadata.__dict__["_message_id"] = name = uuid.uuid4().hex
-            node = message.metadata.dst_node_id
             self.sent.append(message)
-            self.received[name] = self.apps[node](message, Context(1, node, {}, RecordDict(), {}))
+            self.deliver(message)
             yield name
 
+    def deliver(self, message):
+        reply = self.apps[self.site_of(message)](message, Context(1, 1, {}, RecordDict(), {}))
+        self.received[message.metadata.message_id] = reply
+
     def pull_messages(self, message_ids):
-        return [self.received[name] for name in message_ids]
+        return [self.received[name] for name in message_ids if name in self.received]
+
+    def withdraw(self, message_id):
+        pass
 
 
-def federation_of(apps, plan):
-    grid = LocalGrid(apps.values())
-    return Federation(grid, dict(zip(apps, grid.apps, strict=True)), terms_for(plan)), grid
+def never_wait(states, obstacle):
+    """In one process nobody could come and mend what holds the study up."""
+    if obstacle:
+        raise GliomaError(obstacle)
+
+
+def federation_of(grid, plan, folder, beginning="", watch=never_wait):
+    attendance = Attendance(Post(grid, grid.nodes), "test", plan.federation, grid.apps, watch)
+    return Federation(attendance, Journal(folder / "sums"), Terms.of("test", plan), beginning)
+
+
+Exchange = namedtuple("Exchange", "request arrays reply")
+
+
+class OverheardApp(SiteApp):
+    """Keeps each request beside its reply as it was before masking."""
+
+    def __init__(self, home, site, task, data):
+        super().__init__(home, Membership(coordinator=COORDINATOR, site=site, task=task, data=data))
+        self.heard, masked = [], self._releases.masked
+
+        def overheard(kind, attempt, reply, *rest):
+            self.heard[-1] = self.heard[-1]._replace(reply=reply)
+            return masked(kind, attempt, reply, *rest)
+
+        self._releases.masked = overheard
+
+    def _answer(self, call, arrays):
+        if isinstance(call, Ask):
+            self.heard.append(Exchange(call.order.request, arrays, {}))
+        return super()._answer(call, arrays)
 
 
 class LocalStudy:
@@ -99,16 +143,22 @@ class LocalStudy:
     def restart(self):
         """As if every process had been started anew."""
         self.apps = {
-            name: SiteApp(
-                site.home,
-                Membership(coordinator=COORDINATOR, site=name, task=self.plan.task, data=site.data),
-            )
+            name: OverheardApp(site.home, name, self.plan.task, site.data)
             for name, site in self.sites.items()
         }
-        self.federation, self.grid = federation_of(self.apps, self.plan)
-        checkpoints = self.folder / "checkpoints"
+        checkpoints, self.grid = self.folder / "checkpoints", LocalGrid(self.apps)
         self.study = Study.load(checkpoints) or Study.begin(checkpoints, self.plan)
         self.study.start_from(self.earlier)
+        beginning = self.study.record.beginning
+        self.federation = federation_of(self.grid, self.plan, checkpoints, beginning)
+
+    def set_policies(self, **settings):
+        for site in self.sites.values():
+            write_policy(site.home.policy, Policy(**settings))
+        self.restart()
+
+    def heard(self, site="site-1"):
+        return self.apps[site].heard
 
     def run(self, stages=STAGES):
         run_stages(self.study, self.federation, stages)

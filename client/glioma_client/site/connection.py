@@ -218,7 +218,8 @@ def _certificate_fault(
             f"The certificate {'has expired' if visit.verify_code == _EXPIRED else 'is too new'}: "
             f"it is valid from {shown.not_valid_before_utc:%Y-%m-%d} to "
             f"{shown.not_valid_after_utc:%Y-%m-%d}, and this machine's date is "
-            f"{time.strftime('%Y-%m-%d')}. If that date is right, ask the coordinator to renew it."
+            f"{time.strftime('%Y-%m-%d')}. If that date is right, ask the coordinator to run "
+            "`glioma-server renew`."
         )
     if visit.verify_code in (_WRONG_NAME, _WRONG_IP):
         return (

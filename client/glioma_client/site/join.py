@@ -7,6 +7,7 @@ import httpx
 
 from glioma_client.site.home import Home, Membership
 from glioma_client.site.policy import Policy, write_policy
+from glioma_client.site.proxy import proxy_for
 from glioma_client.site.tls import refuse_bad_certificate, trust_only
 from glioma_common.enrolment import ENROL_PATH, Application, Invite, public_pem
 from glioma_common.errors import GliomaError
@@ -66,6 +67,7 @@ def _enrol(home: Home, invite: Invite, token: str) -> None:
 
 def _apply(invite: Invite, application: Application) -> httpx.Response:
     address = invite.coordinator.address
+    proxy_for(f"https://{address}")  # Refuses a bad setting without quoting it.
     deadline, told = time.monotonic() + _PATIENCE_SECONDS, False
     with httpx.Client(verify=trust_only(invite.coordinator), timeout=15) as client:
         while True:

@@ -25,6 +25,7 @@ from flwr.supercore.inflatable import inflatable_utils as transfer
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
+from glioma_client.site.proxy import proxy_for
 from glioma_client.site.tls import refuse_bad_certificate, trust_only
 from glioma_common.enrolment import Coordinator, public_pem
 from glioma_common.errors import GliomaError
@@ -54,6 +55,7 @@ def serve(
 
     Unless `insist()`, give up when the coordinator is not there.
     """
+    proxy_for(f"https://{coordinator.address}")  # Refuses a bad setting without quoting it.
     trust, failures, told = trust_only(coordinator), 0, ""
     while True:
         try:
@@ -69,7 +71,6 @@ def serve(
             httpx.HTTPError,
             transfer.ObjectPullError,
             transfer.ObjectPushError,
-            transfer.ObjectIdNotPreregisteredError,
         ) as error:
             # The last reply gets a few more tries, or the coordinator would wait for it in vain.
             if not insist() or (finished() and failures >= _TRIES_FOR_LAST_REPLY):

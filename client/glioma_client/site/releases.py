@@ -102,7 +102,7 @@ class Releases:
                 Refusal.BAD_REQUEST, f"A seed is missing or forged: {error}"
             ) from None
         about = {"sum": attempt.sum, "roster": sorted(attempt.roster)}
-        if short := _shortfalls(attempt, np.sum(tallies, 0, np.uint64)):
+        if short := _shortfalls(attempt, np.asarray(np.sum(tallies, 0, np.uint64))):
             return self._record((Seeds(short=short), {}), what="shortfall", **about)
         seeds = Seeds(seeds={peer: note[:SEED_BYTES].hex() for peer, note in notes.items()})
         sent = self._record((seeds, {}), what="seeds", **about)

@@ -56,5 +56,6 @@ def _path(site: Site, order: Order, arrays: Arrays) -> Path:
     # The test also writes this study's report.
     study = order.terms.study * isinstance(order.request, CountTest)
     terms = order.terms.model_dump_json(exclude={"study", "seed", "split"})
-    key = f"{VERSION}/{study}/{terms}/{order.kept}/{order.request.model_dump_json()}/{digest_of(arrays)}"
+    request = f"{order.request.model_dump_json()}/{digest_of(arrays)}"
+    key = f"{VERSION}/{study}/{terms}/{order.kept}/{request}"
     return site.home.folder / "statistics" / hashlib.sha256(key.encode()).hexdigest()

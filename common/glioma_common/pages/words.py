@@ -42,9 +42,9 @@ def task_name(task: str) -> str:
 
 
 def stage_name(stage: str) -> str:
-    """Also of a training within a stage, such as `gan/t1_to_t2`."""
-    head, slash, rest = stage.partition("/")
-    return f"{_STAGES.get(head, capital(head))}{slash and ': '}{direction_name(rest)}"
+    """Also of a part of a stage, such as `survey: T2`."""
+    head, colon, rest = stage.partition(": ")
+    return f"{_STAGES.get(head, capital(head))}{colon}{rest}"
 
 
 def direction_name(direction: str) -> str:

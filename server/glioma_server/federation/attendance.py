@@ -50,7 +50,7 @@ class Attendance:
         return max(own, 1, *(greeting.minimum.sites for greeting in self.present.values()))
 
     def roster(self, without: Collection[str] = ()) -> dict[str, Greeting]:
-        """Wait for a quorum, and then one deadline for the members that are not known to be away."""
+        """Wait for a quorum, and then one deadline for the members not known to be away."""
         since = None
         for _ in self.waiting():
             ready = {

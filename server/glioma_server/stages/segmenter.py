@@ -58,8 +58,8 @@ def segmenter_request(study: Study) -> TrainSegmenter | None:
         if earlier:
             return None
         raise SkipStage(
-            f"{masks} training patients have a tumour mask, and it needs {_FEWEST_MASKS} that may be "
-            "summed. To take the segmenter of an earlier model, start the study with --from MODEL"
+            f"{masks} training patients have a tumour mask, and it needs {_FEWEST_MASKS} that may "
+            "be summed. To take an earlier model's segmenter, start the study with --from MODEL"
         )
     regions = tuple(name for name in REGIONS if census.training(name) >= _FEWEST_MASKS)
     held = {*census.sequences(labelled=False), *(earlier.sequences if earlier else ())}

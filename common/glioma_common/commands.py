@@ -1,0 +1,28 @@
+"""What the two commands' options share."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Annotated
+
+import typer
+
+Health = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Serve the gRPC health service there.")
+]
+
+
+def new_app(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def health_service(address: str | None) -> AbstractContextManager[object]:
+    if not address:
+        return nullcontext()
+    from glioma_common.health import serving_health
+
+    return serving_health(address)
