@@ -18,6 +18,8 @@ bench: .venv/installed
 	$(BIN)/python tests/benchmarks/propagation.py
 	$(BIN)/python tests/benchmarks/slides.py
 	$(BIN)/python tests/benchmarks/selection.py
+	$(BIN)/python tests/benchmarks/loading.py
+	$(BIN)/python tests/benchmarks/check.py
 
 # Emptied first: pip would prefer a newer wheel that was left there.
 wheelhouse:
