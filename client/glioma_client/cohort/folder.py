@@ -1,94 +1,171 @@
-"""The DATA folder: a folder per patient, and at most one sheet. It is only ever read."""
+"""The DATA folder: its patients' files and its sheet, joined. It is only ever read."""
 
-import os
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from glioma_client.cohort.archive import archived_slides, keys_in, match_slides
+from glioma_client.cohort.case import Case
+from glioma_client.cohort.findings import Finding, some
+from glioma_client.cohort.holdings import Holding, Holdings
+from glioma_client.cohort.layouts import find_files
+from glioma_client.cohort.matching import match_rows
+from glioma_client.cohort.names import MASK
 from glioma_client.cohort.settings import SiteSettings, read_settings
-from glioma_client.cohort.sheet import Entry, find_sheet, read_sheet
-from glioma_client.slides.formats import slide_files
+from glioma_client.cohort.sheet import Entry, read_sheet
+from glioma_client.cohort.spellings import words
+from glioma_client.cohort.visits import choose_visit
 from glioma_common.errors import GliomaError
-from glioma_common.tasks import SEQUENCES, Task
+from glioma_common.tasks import TASKS, Task
+from glioma_common.terminal import say
 
-MASK = "seg"
-_VOLUME = re.compile(rf"(?:.*_)?({'|'.join((*SEQUENCES, MASK))})\.nii(?:\.gz)?", re.IGNORECASE)
+__all__ = ["MASK", "Case", "Cohort", "find_cohort", "read_cohort"]
+_MOST_SAID = 5
 
 
 @dataclass(frozen=True)
-class Case:
-    id: str
-    entry: Entry
-    volumes: dict[str, list[Path]]
-    """The candidates for each sequence and for the mask."""
-    feature_files: list[Path]
-    slide_files: list[Path]
-    settings: SiteSettings
-
-    @property
-    def has_mri(self) -> bool:
-        return bool(self.volumes.keys() - {MASK})
-
-    @property
-    def has_mask(self) -> bool:
-        return self.has_mri and MASK in self.volumes
-
-    @property
-    def has_slide(self) -> bool:
-        return bool(self.feature_files or self.slide_files)
-
-    @property
-    def has_files(self) -> bool:
-        return self.has_mri or self.has_slide
-
-    def labelled(self, label: int | None) -> "Case":
-        return replace(self, entry=replace(self.entry, label=label))
+class Cohort:
+    cases: list[Case]
+    """Every patient who has files or a row, in order of id."""
+    findings: list[Finding]
+    """Beside the notes of their entries. No patient's file has been opened yet."""
 
 
-def read_cohort(data: Path, task: Task, *, lenient: bool = False) -> list[Case]:
-    """Every patient who has files or a row, in order of id. If `lenient`, a bad cell is a note."""
+def read_cohort(
+    data: Path, task: Task, *, lenient: bool = False, settings: Path | None = None
+) -> list[Case]:
+    """The patients, labelled for `task`, without those whose row is in doubt.
+
+    If `lenient`, as in prediction, those stay, with a note, and a bad sheet stops nothing.
+    """
+    cohort = find_cohort(data, [] if task.segments else [task], settings)
+    stopping = [finding for finding in cohort.findings if finding.stops]
+    if stopping and not (lenient and any(case.has_files for case in cohort.cases)):
+        raise GliomaError("\n".join(map(str, stopping)))
+    cases = [case for case in cohort.cases if lenient or not case.entry.notes]
+    left_out = [] if lenient else [case for case in cohort.cases if case.entry.notes]
+    reasons = [f"{case.id}: {case.entry.notes[0]}" for case in left_out]
+    if not any(case.has_files for case in cases):
+        raise GliomaError("\n".join([f"No patient in {data} can be used.", *reasons[:_MOST_SAID]]))
+    findings = sorted(cohort.findings, key=lambda f: (f.level != "error", f.id is not None))
+    lines = [*reasons, *map(str, findings)]
+    for line in lines[:_MOST_SAID]:
+        say(line)
+    if lines[_MOST_SAID:]:
+        say(f"`glioma-client check` lists these and {len(lines) - _MOST_SAID} more findings.")
+    if left_out:
+        ids = some(case.id for case in left_out)
+        say(f"Left out {len(left_out)} of {len(cohort.cases)} patients as unusable: {ids}.")
+    return [case.labelled(_label(case, task)) for case in cases]
+
+
+def find_cohort(data: Path, tasks: Sequence[Task], settings: Path | None = None) -> Cohort:
     if not data.is_dir():
         raise GliomaError(f"{data} is not a folder. Give the one that holds a folder per patient.")
-    sheet = find_sheet(data)
-    entries = read_sheet(sheet, task, lenient=lenient) if sheet else {}
-    settings = read_settings(data)
-    folders = {path.name: path for path in _visible(data) if path.is_dir()}
-    cases = [
-        _case(patient, entries.get(patient, Entry()), folders.get(patient), settings)
-        for patient in sorted(entries.keys() | folders.keys())
-    ]
+    site = read_settings(data, settings)
+    found = find_files(data, site)
+    names = {name for patient, own in found.patients.items() for name in (patient, *own.folders)}
+    sheet = read_sheet(data, site, tasks, names)
+    rows, doubts = match_rows(sheet.entries, found.patients, loosely=site.sheet.loose_ids)
+    claimed = {row for own in rows.values() for row in own}
+    rows |= {row: [row] for row in sheet.entries if row not in claimed}
+    entries = {patient: {row: sheet.entries[row] for row in own} for patient, own in rows.items()}
+    _add_slides(data, site, found, entries)
+    cases = []
+    for patient in found.patients.keys() | entries.keys():
+        case = _case(patient, found.of(patient), entries.get(patient, {}), site, found.findings)
+        if TASKS["grade"] in tasks:
+            case = _graded(case, found.of(patient).grades)
+        if patient in doubts:
+            case = _noted(case, doubts[patient])
+        if case.has_files or case.entry.notes or patient in entries:
+            cases.append(case)
+        else:
+            message = "The folder holds no scan, slide or feature file. For DICOM, use `import`."
+            found.findings.append(Finding(None, "warning", f"{patient}: {message}"))
     if not any(case.has_files for case in cases):
-        raise GliomaError(
+        message = (
             f"{data} holds no patient. It needs a folder per patient, with files such as "
             "ID_flair.nii.gz and ID_seg.nii.gz, slides, or slide features (.h5)."
         )
-    _refuse_near_misses(entries.keys() - folders.keys(), folders.keys() - entries.keys(), sheet)
+        found.findings.append(Finding(None, "error", message, stops=True))
+    findings = sorted(found.findings, key=lambda finding: (finding.id or "", finding.message))
+    return Cohort(sorted(cases, key=lambda case: case.id), sheet.findings + findings)
+
+
+def _label(case: Case, task: Task) -> int | None:
     if task.segments:
-        cases = [case.labelled(0 if case.has_mask else None) for case in cases]
-    return [case for case in cases if case.has_files or case.id in entries]
+        return 0 if case.has_mask else None
+    name = case.entry.labels.get(task.name)
+    return None if name is None else task.classes.index(name)
 
 
-def _case(patient: str, entry: Entry, folder: Path | None, settings: SiteSettings) -> Case:
-    # A disk's own folders, such as lost+found, are closed to users.
-    files = _visible(folder) if folder and os.access(folder, os.R_OK) else []
-    volumes: dict[str, list[Path]] = {}
-    for path in files:
-        if match := _VOLUME.fullmatch(path.name):
-            volumes.setdefault(match[1].lower(), []).append(path)
-    feature_files = [path for path in files if path.suffix.lower() == ".h5"]
-    return Case(patient, entry, volumes, feature_files, slide_files(files), settings)
+def _add_slides(
+    data: Path, site: SiteSettings, found: Holdings, entries: dict[str, dict[str, Entry]]
+) -> None:
+    by_id = {patient: (patient, *entries.get(patient, ())) for patient in [*found.patients, *entries]}
+    matched = [match_slides(found.loose_slides, data, by_id, found.findings)]
+    if slides := site.slides:
+        root, files = data / slides.folder, archived_slides(data, slides, found)
+        numbers = {
+            patient: tuple(number for entry in own.values() for number in entry.accessions)
+            for patient, own in entries.items()
+        }
+        matched.append(match_slides(files, root, numbers if slides.column else by_id, found.findings))
+        for patient, own in numbers.items():
+            keys = {words(number): number for number in own}
+            for path in matched[-1].get(patient, ()):
+                for key in keys_in(path.relative_to(root), keys):
+                    del keys[key]
+            if keys:
+                message = f"No slide in {root} has the number {some(keys.values())}. Check it."
+                found.findings.append(Finding(patient, "warning", message))
+    for by_patient in matched:
+        for patient, paths in by_patient.items():
+            found.of(patient).slides += paths
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+def _case(
+    patient: str,
+    holding: Holding,
+    rows: dict[str, Entry],
+    site: SiteSettings,
+    findings: list[Finding],
+) -> Case:
+    dates = [entry.surgery_date for entry in rows.values() if entry.surgery_date]
+    visit, remarks = choose_visit(patient, holding.visits, min(dates, default=None), site.visit)
+    # A sheet that names the visit's folder gives the id, so that results can be joined with it.
+    name = next((row for row in rows if visit is not None and holding.folders.get(row) == visit), patient)
+    findings += [replace(remark, id=name) for remark in remarks if visit is not None]
+    entry = rows.get(name) or next(iter(rows.values()), Entry())
+    if any((other.labels, other.split) != (entry.labels, entry.split) for other in rows.values()):
+        entry = Entry(notes=(f"The rows of {some(rows)} are one patient's, but conflict. Keep one.",))
+    if holding.mask_scheme and not site.mask_scheme:
+        site = site.model_copy(update={"mask_scheme": holding.mask_scheme})
+    slides = sorted(set(holding.slides))
+    case = Case(
+        name,
+        entry,
+        {} if visit is None else holding.visits.get(visit, {}),
+        [path for path in slides if path.suffix.lower() == ".h5"],
+        [path for path in slides if path.suffix.lower() != ".h5"],
+        site,
+        holding.channels,
+        tuple(other for other in (patient, *holding.folders) if other != name),
+        holding.group,
+    )
+    return case if visit is not None else _noted(case, remarks[0].message)
 
 
-def _refuse_near_misses(rows: set[str], folders: set[str], sheet: Path | None) -> None:
-    """A spreadsheet drops leading zeros, which would silently cost a patient their label."""
-    loose = {name.casefold().lstrip("0"): name for name in folders}
-    for patient in sorted(rows):
-        if folder := loose.get(patient.casefold().lstrip("0")):
-            raise GliomaError(
-                f"{sheet} has the id {patient!r}, but the folder is named {folder!r}. "
-                "Write them alike (format the column as text to keep leading zeros)."
-            )
+def _graded(case: Case, folders: set[str]) -> Case:
+    """BraTS up to 2019 gives the grade only by the folders HGG and LGG."""
+    labels = dict(case.entry.labels)
+    if len(grades := folders | set(filter(None, [labels.pop("grade", None)]))) == 1:
+        labels["grade"] = grades.pop()
+    elif grades:
+        case = _noted(case, "The folders and the sheet conflict: both HGG and LGG. Correct one.")
+    return replace(case, entry=replace(case.entry, labels=labels))
+
+
+def _noted(case: Case, note: str) -> Case:
+    return replace(case, entry=replace(case.entry, notes=(*case.entry.notes, note)))

@@ -59,7 +59,7 @@ class Intake:
 
     def from_mri(self, case: Case, settings: str, make: Callable[[Imaging], Arrays]) -> Arrays:
         imaging = self.imaging(case)
-        key = f"{settings}/{case.settings.mask_scheme}"
+        key = f"{settings}/{case.settings.mask_scheme}/{case.channels}"
         return cached(self.cache, imaging.files, key, lambda: make(imaging))
 
     def from_slide(

@@ -1,23 +1,26 @@
 """What the sheet says about each patient."""
 
-import math
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
-from glioma_client.cohort.table import Row, read_table
+from glioma_client.cohort import cells, proposals
+from glioma_client.cohort.columns import Columns
+from glioma_client.cohort.findings import Finding, Level, proposal, setting, some
+from glioma_client.cohort.ids import id_fault, loose
+from glioma_client.cohort.settings import SiteSettings
+from glioma_client.cohort.spellings import CODELETION, CODELETION_CLASSES, is_unknown, who_2021
+from glioma_client.cohort.table import FORMULA, Row, load_table
 from glioma_common.errors import GliomaError
-from glioma_common.tasks import SPLITS, Split, Task
+from glioma_common.tasks import SPLITS, TASKS, Split, Task
 
 SHEET_NAMES = ("cases.csv", "cases.tsv", "cases.xlsx")
-# Not "none" or "-": in a column of mutations those may mean wildtype.
-_UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "unknown", "?"}
-_OLDEST = 120
-
-Choice = TypeVar("Choice", bound=str)
-Value = TypeVar("Value")
+_BIDS_SHEET = "participants.tsv"
+_NOUNS = {"age": "Age", "mpp": "Resolution", "surgery_date": "Date of surgery", "split": "Split"}
 
 
 @dataclass(frozen=True)
@@ -28,92 +31,144 @@ class Entry:
     split: Split | None = None
     cells: dict[str, str] = field(default_factory=dict, compare=False)
     notes: tuple[str, ...] = ()
+    """What could not be read. Such a patient can be predicted, but not learned from."""
+    labels: dict[str, str] = field(default_factory=dict, compare=False)
+    """The class in each task that has one."""
+    surgery_date: date | None = None
+    accessions: tuple[str, ...] = ()
 
 
-def find_sheet(data: Path) -> Path | None:
+@dataclass
+class Sheet:
+    entries: dict[str, Entry] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def read_sheet(
+    data: Path, settings: SiteSettings, tasks: Sequence[Task], patients: Collection[str]
+) -> Sheet:
+    """`patients` are those with files, by which the column of ids is recognised."""
+    try:
+        if not (path := _find_sheet(data, settings)):
+            return Sheet(findings=_other_sheets(data))
+        key = settings.columns.get("id") or ("participant_id" if path.name == _BIDS_SHEET else "id")
+        table = load_table(path, " ".join(key.casefold().split()), settings.sheet)
+        return _read(Columns(path.name, table, settings), tasks, patients)
+    except (GliomaError, OSError) as error:
+        return Sheet(findings=[Finding(None, "error", str(error), stops=True)])
+
+
+def _find_sheet(data: Path, settings: SiteSettings) -> Path | None:
+    if settings.sheet.file:
+        if not (path := data / settings.sheet.file).is_file():
+            raise GliomaError(f"The settings name the sheet {path}, which is not there.")
+        return path
     found = sorted(path for path in data.iterdir() if path.name.casefold() in SHEET_NAMES)
     if len(found) > 1:
-        raise GliomaError(f"{data} has both {found[0].name} and {found[1].name}. Keep one.")
-    return found[0] if found else None
+        raise GliomaError(
+            f"{data} has both {found[0].name} and {found[1].name}. Keep one, or name it."
+            + proposal(setting("sheet.file", None))
+        )
+    return next((path for path in [*found, data / _BIDS_SHEET] if path.exists()), None)
 
 
-def read_sheet(path: Path, task: Task, *, lenient: bool = False) -> dict[str, Entry]:
-    """If `lenient`, as in prediction, a cell that is not understood is only noted."""
-    entries: dict[str, Entry] = {}
-    for row in read_table(path, key="id"):
-        try:
-            patient, entry = _patient_id(row), _entry(row, task, lenient)
-            first = entries.setdefault(patient, entry)
-            if (first, first.cells.get("site")) != (entry, entry.cells.get("site")):
-                raise ValueError(f"{patient} has an earlier row that says otherwise. Keep one.")
-        except ValueError as error:
-            raise GliomaError(f"{path}, line {row.line}: {error}") from None
-    return entries
-
-
-def _patient_id(row: Row) -> str:
-    if not (patient := row.cells["id"]):
-        raise ValueError("the id is blank. Fill it in, or remove the row.")
-    if "/" in patient or "\\" in patient:
-        raise ValueError(f"the id {patient!r} holds a slash. Use only the name of the folder.")
-    if (
-        ";" in patient
-        or "\t" in patient
-        or ("," in patient and sum(map(bool, row.cells.values())) == 1)
-    ):
-        raise ValueError(f"the id {patient!r} looks like a whole row. Use the header's separator.")
-    return patient
-
-
-def _entry(row: Row, task: Task, lenient: bool) -> Entry:
-    notes = []
-
-    def read(what: str, parse: Callable[[], Value | None]) -> Value | None:
-        try:
-            return parse()
-        except ValueError as error:
-            if not lenient:
-                raise
-            notes.append(f"{what} not used: {error}")
-            return None
-
-    label = None if task.segments else read("Label", lambda: _one_of(task.classes, row, task.name))
-    return Entry(
-        label=None if label is None else task.classes.index(label),
-        age=read("Age", lambda: _age(row.cells.get("age", ""))),
-        mpp=read("Resolution", lambda: _mpp(row.cells.get("mpp", ""))),
-        split=None if lenient else _one_of(SPLITS, row, "split"),
-        cells=row.cells,
-        notes=tuple(notes),
+def _other_sheets(data: Path) -> list[Finding]:
+    names = sorted(
+        path.name
+        for path in data.iterdir()
+        if path.suffix.lower() in (".csv", ".tsv", ".xlsx") and path.name[0] not in ".~"
     )
+    line = setting("sheet.file", names[0] if len(names) == 1 else None)
+    message = f"There is no cases.csv, and {some(names)} is not read. If the labels are there:"
+    return [Finding(None, "warning", message + proposal(line))] if names else []
 
 
-def _one_of(choices: tuple[Choice, ...], row: Row, column: str) -> Choice | None:
-    cell = row.cells.get(column.casefold(), "")
-    for choice in choices:
-        if cell.casefold() == choice.casefold():
-            return choice
-    if cell.casefold() in _UNKNOWN:
-        return None
-    raise ValueError(f"{column} is {cell!r}. Write {', '.join(choices)}, or leave it blank.")
+def _read(columns: Columns, tasks: Sequence[Task], patients: Collection[str]) -> Sheet:
+    settings, table = columns.settings, columns.table
+    values = _labels(columns, tasks)
+    values["age"] = columns.read("age", partial(cells.age, unit=settings.sheet.age_unit))
+    values["mpp"] = columns.read("mpp", cells.mpp)
+    values["split"] = columns.choices("split", SPLITS)
+    day = partial(cells.day, pattern=settings.sheet.date_format)
+    values["surgery_date"] = columns.read("surgery_date", day)
+    key = columns.find("id")
+    if key and set(map(loose, table.column(key))).isdisjoint(map(loose, patients)):
+        key = None if proposals.id_column(table, patients)[1] else key
+    if not key:
+        columns.propose_id(patients)
+        return Sheet(findings=columns.findings[::-1])
+    sheet, nameless = Sheet(findings=columns.findings), []
+    lines: dict[str, int] = {}
+    site, slides = columns.find("site"), settings.slides and settings.slides.column
+    slides = columns.named(slides) if slides else None
+    for row in table.rows:
+        patient, place = row.cells[key], f"{columns.sheet}, line {row.line}"
+        if is_unknown(patient) and patient not in patients:
+            nameless.append(row.line)
+        elif fault := _row_id_fault(patient, row):
+            sheet.findings.append(Finding(None, "error", f"{place}: {fault}"))
+        else:
+            own = {name: column.get(row.line) for name, column in values.items()}
+            faults = columns.faults.get(row.line, {})
+            notes = [f"{_NOUNS.get(f, 'Label')} not used: {place}: {faults[f]}" for f in faults]
+            numbers = re.split(r"\s*[;,|\n]\s*", row.cells[slides]) if slides else []
+            entry = Entry(
+                age=own["age"],
+                mpp=own["mpp"],
+                split=own["split"],
+                cells=row.cells | ({"site": row.cells[site]} if site else {}),
+                notes=(f"{place} {row.fault}",) if row.fault else tuple(notes),
+                labels={task.name: name for task in tasks if (name := own[task.name.casefold()])},
+                surgery_date=own["surgery_date"],
+                accessions=tuple(number for number in numbers if not is_unknown(number)),
+            )
+            if first := sheet.entries.get(patient):
+                entry = _merged(first, entry, f"{place}: {patient}", lines[patient])
+            sheet.entries[patient] = entry
+            lines.setdefault(patient, row.line)
+    if nameless:
+        # A column that the site chose may well name only some of the rows.
+        level: Level = "warning" if "id" in settings.columns else "error"
+        message = f"{columns.sheet}, line {some(nameless)}: the id is blank. Fill it in."
+        sheet.findings.append(Finding(None, level, message))
+    return sheet
 
 
-def _age(cell: str) -> float | None:
-    if cell.casefold() in _UNKNOWN | {"-", "none"}:
-        return None
-    try:
-        # No age reaches a thousand, so a comma can only be the decimal mark.
-        if 0 <= (age := float(cell.replace(",", "."))) <= _OLDEST:
-            return age
-    except ValueError:
-        pass
-    raise ValueError(f"age is {cell!r}. Write years from 0 to {_OLDEST}, or leave it blank.")
+def _labels(columns: Columns, tasks: Sequence[Task]) -> dict[str, dict[int, Any]]:
+    wanted = {task.name.casefold(): task.classes for task in tasks}
+    derive = columns.settings.sheet.derive_subtype and TASKS["subtype"] in tasks
+    if derive:
+        del wanted["subtype"]
+        wanted |= {"idh": TASKS["idh"].classes, CODELETION: CODELETION_CLASSES}
+    values = {name: columns.choices(name, classes) for name, classes in wanted.items()}
+    columns.propose_others(wanted, needed=derive and len(tasks) == 1)
+    if derive:
+        for name in ("idh", CODELETION):
+            if not columns.find(name) and not any(f.stops for f in columns.findings):
+                message = f"To derive the subtype, {columns.sheet} needs a column `{name}`."
+                columns.findings.append(Finding(None, "error", message, stops=True))
+        idh, codeletion = values["idh"], values[CODELETION]
+        values["subtype"] = {line: who_2021(idh[line], codeletion.get(line)) for line in idh}
+    return values
 
 
-def _mpp(cell: str) -> float | None:
-    if cell.casefold() in _UNKNOWN | {"-", "none"}:
-        return None
-    with suppress(ValueError):
-        if 0 < (mpp := float(cell.replace(",", "."))) < math.inf:
-            return mpp
-    raise ValueError(f"mpp is {cell!r}. Write micrometres per pixel, such as 0.5, or nothing.")
+def _row_id_fault(patient: str, row: Row) -> str | None:
+    if patient == FORMULA:
+        return f"the id is {FORMULA[2:-1]}. Open the sheet in Excel, and save it."
+    if "," in patient and sum(map(bool, row.cells.values())) == 1:
+        return f"the id {patient!r} looks like a whole row. Use the header's separator."
+    return id_fault(patient)
+
+
+def _merged(first: Entry, second: Entry, place: str, first_line: int) -> Entry:
+    """A patient may have a row for each slide, if the rows agree on all else."""
+
+    def facts(entry: Entry) -> tuple[object, ...]:
+        return replace(entry, notes=(), accessions=()), entry.labels, entry.cells.get("site")
+
+    notes = first.notes + second.notes
+    accessions = tuple(dict.fromkeys(first.accessions + second.accessions))
+    if facts(first) == facts(second):
+        return replace(first, notes=notes, accessions=accessions)
+    conflict = f"{place} has an earlier row that conflicts with it, on line {first_line}. Keep one."
+    return Entry(cells=first.cells, notes=(*notes, conflict), accessions=accessions)

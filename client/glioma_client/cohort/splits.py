@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from glioma_client.cohort.folder import Case
+from glioma_client.cohort.case import Case
+from glioma_client.cohort.duplicates import with_groups
 from glioma_common.errors import GliomaError
 from glioma_common.plan import SplitShares
 from glioma_common.schema import Stored, read_json, write_json
@@ -36,28 +37,30 @@ def stratified(cases: Iterable[Case], seed: int) -> list[Case]:
 def deal(
     cases: Sequence[Case], shares: Mapping[Part, float], earlier: Iterable[Part] = ()
 ) -> dict[str, Part]:
-    """Give each patient in turn to the part that is furthest below its share."""
+    """Give each person in turn to the part that is furthest below its share."""
     total = sum(shares.values())
     sizes, parts = Counter(earlier), {}
     for case in cases:
-        due = (sizes.total() + 1) / total
-        parts[case.id] = max(shares, key=lambda part: shares[part] * due - sizes[part])
-        sizes[parts[case.id]] += 1
-    return parts
+        if case.person not in parts:
+            due = (sizes.total() + 1) / total
+            parts[case.person] = max(shares, key=lambda part: shares[part] * due - sizes[part])
+        sizes[parts[case.person]] += 1
+    return {case.id: parts[case.person] for case in cases}
 
 
 def split_cohort(
     cases: Sequence[Case], shares: SplitShares, seed: int, kept: Mapping[str, Split]
 ) -> dict[str, Split]:
-    """The sheet decides first, then an earlier split. A patient without a label trains."""
-    splits = {c.id: split for c in cases if (split := c.entry.split or kept.get(c.id))}
+    """The sheet decides first, then an earlier split. A person without a label trains."""
+    splits = _used(cases, kept) | _by_person((case, case.entry.split) for case in cases)
     labelled = [case for case in cases if case.entry.label is not None]
-    splits |= deal(
-        stratified((case for case in labelled if case.id not in splits), seed),
+    dealt = deal(
+        stratified((case for case in labelled if case.person not in splits), seed),
         {split: getattr(shares, split) for split in SPLITS},
-        earlier=[splits[case.id] for case in labelled if case.id in splits],
+        earlier=[splits[case.person] for case in labelled if case.person in splits],
     )
-    return {case.id: splits.get(case.id, "train") for case in cases}
+    splits |= _by_person((case, dealt.get(case.id)) for case in cases)
+    return {case.id: splits.get(case.person, "train") for case in cases}
 
 
 def keep_splits(
@@ -67,17 +70,34 @@ def keep_splits(
 
     The unlabelled are not remembered yet: their labels may only be in a misnamed column.
     """
-    kept = _kept(path)
+    kept, cases = _kept(path), with_groups(cases, path.with_name("cache"))
+    used, asked = _used(cases, kept), _by_person((case, case.entry.split) for case in cases)
     for case in cases:
-        if case.entry.split and kept.get(case.id, case.entry.split) != case.entry.split:
+        split = asked.get(case.person)
+        if split and case.entry.split == split != used.get(case.person, split):
             raise GliomaError(
-                f"The sheet puts {case.id} in {case.entry.split}, but this site has used that "
-                f"patient for {kept[case.id]}. Change the sheet or, if no earlier model will be "
-                f"used again, remove {path}."
+                f"The sheet puts {case.id} in {split}, but this site has used that patient, or "
+                f"the same scan or slide, for {used[case.person]}. Change the sheet or, if no "
+                f"earlier model will be used again, remove {path}."
             )
     splits = split_cohort(cases, shares, seed, kept)
-    remember_splits(path, {c.id: splits[c.id] for c in cases if c.entry.label is not None})
+    labelled = {case.person for case in cases if case.entry.label is not None}
+    known = [case for case in cases if case.person in labelled]
+    remember_splits(path, {name: splits[c.id] for c in known for name in (c.id, *c.aliases)})
     return splits
+
+
+def _used(cases: Sequence[Case], kept: Mapping[str, Split]) -> dict[str, Split]:
+    return _by_person((c, kept.get(name)) for c in cases for name in (c.id, *c.aliases))
+
+
+def _by_person(splits: Iterable[tuple[Case, Split | None]]) -> dict[str, Split]:
+    """Where copies disagree, training wins: what a model has seen can never test it."""
+    found: dict[str, Split] = {}
+    for case, split in splits:
+        if split:
+            found[case.person] = min(split, found.get(case.person, split), key=SPLITS.index)
+    return found
 
 
 def remember_splits(path: Path, splits: dict[str, Split]) -> None:

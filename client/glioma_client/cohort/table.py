@@ -2,13 +2,25 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import Any
+from zipfile import ZipFile
 
+from glioma_client.cohort.findings import proposal, setting, some
+from glioma_client.cohort.settings import SheetSettings
 from glioma_common.errors import GliomaError
+
+MOST_ROWS, MOST_BYTES = 100_000, 2**27
+FORMULA = "=(a formula without a saved result)"
+_HEADER_WITHIN = 100
+
+Lines = list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -16,74 +28,166 @@ class Row:
     line: int
     cells: dict[str, str]
     """By column name in lower case."""
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    names: dict[str, str]
+    """Each column's name as written, by its name in lower case."""
+    twice: set[str]
+    rows: list[Row]
+
+    def column(self, name: str) -> list[str]:
+        return [row.cells[name] for row in self.rows]
 
 
 def read_table(path: Path, key: str) -> list[Row]:
     """The rows below the header, which is the first row with a cell named `key`."""
-    lines = _excel_lines(path) if path.suffix.lower() == ".xlsx" else _text_lines(path, key)
-    lines = [[cell.strip() for cell in line] for line in lines]
-    start = _header_index(lines, key)
-    if start is None:
+    table = load_table(path, key, SheetSettings())
+    if key not in table.names:
         raise GliomaError(
             f"{path} has no column named `{key}`. Give that name to the column that holds "
-            "the names of the patients' folders."
+            "the patients' ids."
         )
-    header = [cell.casefold() for cell in lines[start]]
-    if twice := sorted({name for name in header if name and header.count(name) > 1}):
-        raise GliomaError(f"{path} has two columns named `{twice[0]}`. Rename one.")
+    if table.twice:
+        raise GliomaError(f"{path} has two columns named `{min(table.twice)}`. Rename one.")
+    for row in table.rows:
+        if FORMULA in row.cells.values():
+            raise GliomaError(f"{path}, line {row.line} has {FORMULA[2:-1]}. Save it in Excel.")
+        if row.fault:
+            raise GliomaError(f"{path}, line {row.line} {row.fault}")
+    return table.rows
+
+
+def load_table(path: Path, key: str, settings: SheetSettings) -> Table:
+    """Bad rows too. Without a column `key`, the header is the first row that is nearly full."""
+    _refuse_size(path, path.stat().st_size)
+    if path.suffix.lower() == ".xlsx":
+        lines = _excel_lines(path, key, settings.worksheet)
+    else:
+        lines = _text_lines(path, key, settings.encoding)
+    lines = [[cell.strip() for cell in line] for line in lines]
+    if not any(map(any, lines)):
+        raise GliomaError(f"{path} is empty. Give it a column `{key}`, or remove it.")
+    if (start := _header_index(lines, key)) is None:
+        filled = [sum(map(bool, line)) for line in lines[:_HEADER_WITHIN]]
+        start = next(index for index, count in enumerate(filled) if count >= 0.7 * max(filled))
+    header = [_folded(cell) for cell in lines[start]]
+    # A trailing separator is no column: a cell under it has been shifted there.
+    while header and not header[-1]:
+        header.pop()
     rows = []
     for number, line in enumerate(lines[start + 1 :], start=start + 2):
-        if any(line[len(header) :]):
-            raise GliomaError(
-                f"{path}, line {number} has {len(line)} cells, but the header has {len(header)}. "
-                "Put quotes around a value that holds the separator."
+        if any(line) and list(map(_folded, line[: len(header)])) != header:
+            fault = (
+                f"has {len(line)} cells, but the header has {len(header)}. Name every column, "
+                "and put quotes around a value that holds the separator."
             )
-        if any(line) and [cell.casefold() for cell in line] != header:
-            padded = line + [""] * len(header)
-            rows.append(Row(number, dict(zip(header, padded, strict=False))))
-    return rows
+            cells = dict(zip(header, line + [""] * len(header), strict=False))
+            rows.append(Row(number, cells, fault if any(line[len(header) :]) else None))
+    names = {_folded(cell): " ".join(cell.split()) for cell in lines[start] if cell}
+    return Table(names, {name for name, n in Counter(header).items() if name and n > 1}, rows)
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def _refuse_size(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise GliomaError(
+            f"{path} holds {size >> 20} MB, and a sheet at most {MOST_BYTES >> 20}. "
+            "Keep only the study's rows and columns."
+        )
+
+
+def _limited(path: Path, lines: Iterable[list[str]]) -> Lines:
+    kept, filled = [], 0
+    for line in lines:
+        kept.append(line if any(line) else [])
+        if (filled := filled + any(line)) > MOST_ROWS + 1:
+            raise GliomaError(f"{path} has over {MOST_ROWS:,} rows. Keep only the study's.")
+    return kept
 
 
 def _header_index(lines: Iterable[list[str]], key: str) -> int | None:
-    named = (any(cell.strip().casefold() == key for cell in line) for line in lines)
+    named = (key in map(_folded, line) for line in islice(lines, _HEADER_WITHIN))
     return next((index for index, found in enumerate(named) if found), None)
 
 
-def _text_lines(path: Path, key: str) -> list[list[str]]:
+def _text_lines(path: Path, key: str, encoding: str) -> Lines:
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise GliomaError(f'{path} is not UTF-8 text. Save it again as "CSV UTF-8".') from None
-    for separator in ",;\t":
-        reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
-        try:
-            if _header_index(reader(io.StringIO(text)), key) is not None:
-                # Strictly, or a quote that is never closed would swallow the rows below it.
-                return _without_swallowed_rows(reader(io.StringIO(text), strict=True), separator)
-        except csv.Error as error:
-            raise GliomaError(
-                f"{path} cannot be read as a table ({error}). Look for a stray quote."
-            ) from None
-    return []
+        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise GliomaError(
+            f'{path} is not {encoding.removesuffix("-sig").upper()} text. Save it again as "CSV '
+            'UTF-8", or name its encoding: Excel writes cp1252 in western Europe and America, '
+            'and utf-16 for "Unicode Text".' + proposal(setting("sheet.encoding", None))
+        )
+
+    def reader(separator: str, strict: bool = False) -> Iterator[list[str]]:
+        stream = io.StringIO(text)
+        return csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=strict)
+
+    def fit(separator: str) -> tuple[bool, int]:
+        top: Lines = []
+        with suppress(csv.Error):
+            top.extend(islice(reader(separator), _HEADER_WITHIN))
+        return _header_index(top, key) is not None, sum(len(line) for line in top if line[1:])
+
+    separator = max(",;\t", key=fit)
+    try:
+        # Strictly, or a quote that is never closed would swallow the rows below it.
+        return _without_swallowed_rows(_limited(path, reader(separator, strict=True)), separator)
+    except csv.Error as error:
+        raise GliomaError(
+            f"{path} cannot be read as a table ({error}). Look for a stray quote."
+        ) from None
 
 
-def _without_swallowed_rows(reader: Iterable[list[str]], separator: str) -> list[list[str]]:
+def _without_swallowed_rows(lines: Lines, separator: str) -> Lines:
     """Two stray quotes make one cell of the rows between them, and shift a label to another id."""
-    lines = list(reader)
     for line in lines:
         if any("\n" in cell and cell.count(separator) >= len(line) - 1 > 0 for cell in line):
             raise csv.Error(f"a cell in the row of {line[0][:40]!r} seems to hold further rows")
     return lines
 
 
-def _excel_lines(path: Path) -> list[list[str]]:
+def _excel_lines(path: Path, key: str, worksheet: str | None) -> Lines:
     import openpyxl
 
+    load = partial(openpyxl.load_workbook, path, read_only=True)
     try:
-        with path.open("rb") as file:
-            sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
-            # Some programs state a wrong size, which would cut rows off.
-            sheet.reset_dimensions()
-            return [["" if cell is None else str(cell) for cell in row] for row in sheet.values]
-    except (BadZipFile, KeyError) as error:
+        with ZipFile(path) as archive:
+            _refuse_size(path, sum(part.file_size for part in archive.infolist()))
+        with closing(load(data_only=True)) as results, closing(load()) as formulas:
+            names = [sheet.title for sheet in results.worksheets]
+            if worksheet and worksheet not in names:
+                raise GliomaError(f"{path} has no worksheet {worksheet!r}, only {some(names)}.")
+
+            def lines(name: str) -> Iterator[list[str]]:
+                return _worksheet_lines(results[name], formulas[name])
+
+            keyed = (name for name in names if _header_index(lines(name), key) is not None)
+            return _limited(path, lines(worksheet or next(keyed, names[0])))
+    except (GliomaError, OSError):
+        raise
+    except Exception as error:  # A damaged workbook fails in zipfile, XML or openpyxl.
         raise GliomaError(f"{path} is not an Excel workbook ({error}). Save it again.") from None
+
+
+def _worksheet_lines(results: Any, formulas: Any) -> Iterator[list[str]]:
+    def text(result: Any, formula: Any) -> str:
+        if result.value is not None:
+            return str(result.value)
+        # A formula whose saved result is the empty text has the type "str".
+        return FORMULA if formula.data_type == "f" and result.data_type != "str" else ""
+
+    # Some programs state a wrong size, which would cut rows off.
+    results.reset_dimensions()
+    formulas.reset_dimensions()
+    for pair in zip(results.iter_rows(), formulas.iter_rows(), strict=True):
+        yield list(map(text, *pair))

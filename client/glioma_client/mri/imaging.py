@@ -19,13 +19,17 @@ class Imaging:
     def files(self) -> dict[str, Path]:
         for role, paths in self.case.volumes.items():
             if len(paths) > 1:
-                first, second, *_ = (path.name for path in paths)
-                raise GliomaError(f"both {first} and {second} are a {role}. Keep one.")
+                alike = paths[0].name == paths[1].name
+                first, second, *_ = (path if alike else path.name for path in paths)
+                raise GliomaError(
+                    f"both {first} and {second} are a {role}. Keep one, or give `files.{role}` "
+                    "in the site settings a pattern that only one of them matches."
+                )
         return {role: paths[0] for role, paths in self.case.volumes.items()}
 
     @cached_property
     def bare(self) -> Volumes:
-        return read_sequences(self.files)
+        return read_sequences(self.files, self.case.channels or None)
 
     @property
     def reference(self) -> Path:

@@ -16,10 +16,10 @@ from glioma_common.results import anyone_counted, results_from, write_results
 from glioma_common.terminal import RESEARCH_ONLY, progress, say
 
 
-def predict_folder(model_folder: Path, data: Path, out: Path) -> None:
+def predict_folder(model_folder: Path, data: Path, out: Path, settings: Path | None = None) -> None:
     model = load_model(model_folder)
     manifest, task = model.manifest, model.manifest.task
-    cases = read_cohort(data, task, lenient=True)
+    cases = read_cohort(data, task, lenient=True, settings=settings)
     _refuse_overwriting(data, out, [case.id for case in cases])
     out.mkdir(parents=True, exist_ok=True)
     predictor, intake, exhibits = Predictor(model), Intake.of(model), Exhibits(model)
@@ -59,6 +59,8 @@ def predict_folder(model_folder: Path, data: Path, out: Path) -> None:
     if not answered:
         raise GliomaError(f"No patient could be predicted. The notes in {table} say why.")
     say(f"Predicted {sum(bool(row.predicted) for row in index)} of {len(rows)} patients: {table}")
+    if answered < len(rows):
+        say(f"Left out {len(rows) - answered} as unusable. Their notes say why.")
     say(f"Open {out / 'index.html'} for a page on each.")
     if validated:
         say(f"{out / 'report.html'} and metrics.json score them against your labels and masks.")

@@ -21,6 +21,8 @@ from glioma_common.errors import GliomaError
 
 # From beyond a 100x objective to a 1x one. Print defaults, such as 72 or 300 dpi, lie far outside.
 LEAST_MPP, MOST_MPP = 0.05, 10
+# A whole glass slide of 75 by 25 mm has two thirds of this at 100x.
+MOST_SLIDE_PX = 2**38
 THREADS = min(8, os.cpu_count() or 1)
 
 _BLOCK_PX = 1024
@@ -94,6 +96,11 @@ class Slide:
 def open_slide(path: Path, mpp: float | None = None) -> Iterator[Slide]:
     """Reads only the header. `mpp` overrides the resolution that the file states."""
     with closing(_open(path)) as pyramid:
+        if (finest := pyramid.levels[0]).area_px > MOST_SLIDE_PX:
+            raise GliomaError(
+                f"{path.name} states {finest.size_px[0]:,} by {finest.size_px[1]:,} pixels, and a "
+                f"slide has at most {MOST_SLIDE_PX:,}. Export it at a lower magnification."
+            )
         yield Slide(path.name, pyramid, _resolution(path.name, pyramid.stated_mpp, mpp))
 
 

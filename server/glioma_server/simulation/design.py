@@ -10,6 +10,7 @@ from glioma_client.cohort.splits import deal, split_cohort, stratified
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.plan import Plan
 from glioma_common.tasks import Split
+from glioma_common.terminal import say
 
 MOST_SITES = 32
 
@@ -18,8 +19,8 @@ Splits = dict[str, Split]
 
 
 def deal_hospitals(cases: Sequence[Case], count: int, seed: int) -> Hospitals:
-    if count > len(cases):
-        raise UsageError(f"{len(cases)} patients cannot fill {count} sites. Lower --sites.")
+    if count > (people := len({case.person for case in cases})):
+        raise UsageError(f"{people} patients cannot fill {count} sites. Lower --sites.")
     names = [f"site-{index + 1}" for index in range(count)]
     homes = deal(stratified(cases, seed), dict.fromkeys(names, 1.0))
     return {name: [case for case in cases if homes[case.id] == name] for name in names}
@@ -31,10 +32,15 @@ def hospitals_by(cases: Sequence[Case], column: str) -> Hospitals:
         raise UsageError(f"The sheet has no column `{column}`. It has: {', '.join(columns)}.")
     hospitals: Hospitals = {}
     spelled: dict[str, str] = {}
+    homes: dict[str, str] = {}
     for case in cases:
         if not (name := case.entry.cells.get(column.casefold())):
             raise GliomaError(f"{case.id} has no `{column}` in the sheet. Fill it in.")
-        hospitals.setdefault(spelled.setdefault(name.casefold(), name), []).append(case)
+        # Each site splits alone, so copies of one scan must lie at one site.
+        home = homes.setdefault(case.person, spelled.setdefault(name.casefold(), name))
+        if home.casefold() != name.casefold():
+            say(f"{case.id} goes to {home}, which holds the same scan or slide.")
+        hospitals.setdefault(home, []).append(case)
     if len(hospitals) > MOST_SITES:
         raise UsageError(
             f"`{column}` has {len(hospitals)} values, and one machine simulates at most "
@@ -87,13 +93,16 @@ def cross_validation(
             raise UsageError("--folds site needs at least two sites.")
         fold_of = {case.id: name for name, cases in hospitals.items() for case in cases}
     else:
-        if folds > len(labelled):
-            raise UsageError(f"{len(labelled)} labelled patients cannot fill {folds} folds.")
+        if folds > (people := len({case.person for case in labelled})):
+            raise UsageError(f"{people} labelled patients cannot fill {folds} folds.")
         fold_of = deal(labelled, {str(fold + 1): 1.0 for fold in range(folds)})
     shares: dict[Split, float] = {"train": plan.split.train, "validation": plan.split.validation}
-    everyone = [case.id for cases in hospitals.values() for case in cases]
-    return {
-        fold: {patient: "test" if fold_of.get(patient) == fold else "train" for patient in everyone}
-        | deal([case for case in labelled if fold_of[case.id] != fold], shares)
-        for fold in dict.fromkeys(fold_of[case.id] for case in labelled)
-    }
+    everyone = [case for cases in hospitals.values() for case in cases]
+
+    def splits(fold: str) -> Splits:
+        dealt = deal([case for case in labelled if fold_of[case.id] != fold], shares)
+        people: Splits = {c.person: "test" for c in everyone if fold_of.get(c.id) == fold}
+        people |= {case.person: dealt[case.id] for case in labelled if case.id in dealt}
+        return {case.id: people.get(case.person, "train") for case in everyone}
+
+    return {fold: splits(fold) for fold in dict.fromkeys(fold_of[case.id] for case in labelled)}

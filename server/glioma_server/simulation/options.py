@@ -12,6 +12,7 @@ DEFAULT_SITES = 3
 @dataclass(frozen=True)
 class Options:
     data: Path | None = None
+    settings: Path | None = None
     sites: int | None = None
     split_by: str | None = None
     folds: int | Literal["site"] | None = None

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from glioma_client.cohort.duplicates import with_groups
 from glioma_client.cohort.folder import read_cohort
 from glioma_client.predict.table import write_rows
 from glioma_common.errors import GliomaError, UsageError
@@ -75,7 +76,7 @@ def _synthetic_data(out: Path, plan: Plan, options: Options) -> Path:
 
 
 def _hospitals(data: Path, plan: Plan, options: Options) -> Hospitals:
-    listed = read_cohort(data, plan.task)
+    listed = read_cohort(data, plan.task, settings=options.settings)
     cases = [case for case in listed if case.has_files]
     if len(cases) < len(listed):
         say(f"Left out {len(listed) - len(cases)} patients who have a row but no files.")
@@ -89,6 +90,7 @@ def _hospitals(data: Path, plan: Plan, options: Options) -> Hospitals:
             f"No patient in {data} has a label for `{plan.task.name}`. Choose another --task, or "
             f"give cases.csv a column of that name, holding {', '.join(plan.task.classes)}."
         )
+    cases = with_groups(cases)
     by_site = not options.data or (options.folds == "site" and not options.sites)
     if column := options.split_by or ("site" if by_site else None):
         return design.hospitals_by(cases, column)

@@ -1,14 +1,18 @@
 """Simulated hospitals, each with a home and DATA of its own."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import tomli_w
+
 from glioma_client.cohort.folder import Case
+from glioma_client.cohort.holdings import LISTING_FILE, Holding, Listing
 from glioma_client.cohort.settings import SETTINGS_FILE
 from glioma_client.predict.table import write_rows
 from glioma_client.site.home import Home
+from glioma_common.files import write_file
+from glioma_common.schema import write_json
 from glioma_common.tasks import Task
 from glioma_server.simulation.design import Splits
 
@@ -30,15 +34,12 @@ class SimulatedSite:
         return self.folder / "site.log"
 
     def stock(self, source: Path, cases: Sequence[Case], splits: Splits, task: Task) -> None:
-        """Link to this site's patients in `source`, and write its sheet."""
-        self.data.mkdir(parents=True, exist_ok=True)
+        """List this site's files where they lie, whatever `source`'s layout, and write a sheet."""
         # Each fold has splits of its own.
         self.home.splits.unlink(missing_ok=True)
-        for case in cases:
-            if not (link := self.data / case.id).is_symlink():
-                link.symlink_to((source / case.id).absolute(), target_is_directory=True)
-        if (source / SETTINGS_FILE).exists():
-            shutil.copyfile(source / SETTINGS_FILE, self.data / SETTINGS_FILE)
+        write_json(self.data / LISTING_FILE, Listing(patients={c.id: _holding(c) for c in cases}))
+        encoder = next((case.settings.encoder for case in cases), None)
+        write_file(self.data / SETTINGS_FILE, tomli_w.dumps({"encoder": encoder} if encoder else {}))
         rows = [
             {
                 "id": case.id,
@@ -50,3 +51,13 @@ class SimulatedSite:
             for case in cases
         ]
         write_rows(self.data / "cases.csv", rows, for_spreadsheets=False)
+
+
+def _holding(case: Case) -> Holding:
+    return Holding(
+        visits={"": {role: [p.absolute() for p in own] for role, own in case.volumes.items()}},
+        slides=[path.absolute() for path in (*case.feature_files, *case.slide_files)],
+        channels=case.channels,
+        mask_scheme=case.settings.mask_scheme,
+        group=case.person,
+    )

@@ -1,0 +1,149 @@
+"""Finding each patient's files, however the collection is laid out."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from glioma_client.cohort.decathlon import add_dataset
+from glioma_client.cohort.findings import Finding, proposal, setting, some
+from glioma_client.cohort.holdings import LISTING_FILE, Holding, Holdings, Listing
+from glioma_client.cohort.names import MASK, NIFTI, is_brats_2023, patient_and_visit, role_of
+from glioma_client.cohort.settings import SiteSettings
+from glioma_client.slides.formats import slide_files
+from glioma_common.schema import read_json
+
+_SLIDES = r"pathology|slides|wsi|features|micr"
+_SHELF = re.compile(
+    rf"{_SLIDES}|[hl]gg|radiology|images_(structural|segm)|automated_segm|.*miccai.*brats.*",
+    re.IGNORECASE,
+)
+_VISIT = re.compile(
+    r"ses-.+|\d{4}[-.]?\d\d[-.]?\d\d|(visit|timepoint|tp|week|study)[-_ ]?\d+"
+    r"|(pre|post)[-_ ]?op|baseline|follow[-_ ]?up[-_ ]?\d*",
+    re.IGNORECASE,
+)
+_NOT_ANATOMY = ("dwi", "func", "fmap", "perf", "pet")
+_DEEPEST = 3
+
+
+def find_files(data: Path, settings: SiteSettings) -> Holdings:
+    if (data / LISTING_FILE).exists():
+        return Holdings(read_json(Listing, data / LISTING_FILE).patients)
+    walk = _Walk(data, settings)
+    walk.shelf(data)
+    walk.finish()
+    return walk.found
+
+
+def slides_among(paths: list[Path]) -> list[Path]:
+    return [*slide_files(paths), *(path for path in paths if path.suffix.lower() == ".h5")]
+
+
+class _Walk:
+    def __init__(self, data: Path, settings: SiteSettings) -> None:
+        self.data, self.settings, self.found = data, settings, Holdings()
+        self.archive = (data / settings.slides.folder).resolve() if settings.slides else None
+        self.unknown: list[Path] = []
+        self.owners: list[tuple[str, str, Path]] = []
+
+    def shelf(self, folder: Path, grade: str | None = None, depth: int = 0) -> None:
+        """A folder that holds patients."""
+        files, folders = self.found.visible(folder)
+        taken = add_dataset(self.found, files, folders)
+        bids = any(path.name.lower().startswith("sub-") for path in folders)
+        for path in folders:
+            name = path.name.lower()
+            if path in taken or (self.archive and path.resolve() == self.archive):
+                continue
+            if bids and name == "derivatives":
+                self._derivatives(path)
+            elif _SHELF.fullmatch(name) and depth < _DEEPEST:
+                self.shelf(path, name.upper() if name in ("hgg", "lgg") else grade, depth + 1)
+            elif not (bids and name in ("sourcedata", "code", "phenotype")):
+                self._patient(path, *self._whose(path.name, grade))
+        for path in filter(lambda path: NIFTI.search(path.name), files):
+            if owner := role_of(path.name, self.settings.files)[1].strip("."):
+                bids_name = owner.lower().startswith("sub-")
+                self._volume(path, *self._whose(owner.split("_")[0] if bids_name else owner, grade))
+            else:
+                self.unknown.append(path)
+        if folder.resolve() != self.archive:
+            self.found.loose_slides += slides_among(files)
+
+    def finish(self) -> None:
+        for holding in self.found.patients.values():
+            self._prefer(holding)
+        for patient, owner, path in self.owners:
+            if owner != patient and owner in self.found.patients:
+                message = f"{path.name} lies in this folder, but has the name of {owner}. Check it."
+                self.found.findings.append(Finding(patient, "warning", message))
+        if self.unknown:
+            names = some(path.relative_to(self.data) for path in self.unknown)
+            message = (
+                f"Not read, since the name shows no sequence or tumour mask: {names}. If one is "
+                'needed, give a pattern such as "*_post.nii.gz" for t1, t1ce, t2, flair or seg.'
+            )
+            line = setting("files.t1ce", None)
+            self.found.findings.append(Finding(None, "warning", message + proposal(line)))
+
+    def _whose(self, name: str, grade: str | None) -> tuple[str, str]:
+        patient, visit = patient_and_visit(name)
+        holding = self.found.of(patient)
+        if name != patient:
+            holding.folders[name] = visit
+        if grade:
+            holding.grades.add(grade)
+        return patient, visit
+
+    def _patient(self, folder: Path, patient: str, visit: str, depth: int = 0) -> None:
+        files, folders = self.found.visible(folder)
+        for path in files:
+            if NIFTI.search(path.name):
+                self._volume(path, patient, visit)
+        if not depth or re.fullmatch(_SLIDES, folder.name.lower()):
+            deeper = [path for path in folders if not re.fullmatch(_SLIDES, path.name.lower())]
+            self.found.of(patient).slides += slides_among(files + deeper)
+        for path in folders if depth < _DEEPEST else ():
+            if path.name.lower() not in _NOT_ANATOMY:
+                own = path.name if _VISIT.fullmatch(path.name) else visit
+                self._patient(path, patient, own, depth + 1)
+
+    def _derivatives(self, folder: Path) -> None:
+        """Only masks: a processed copy of a scan would be a second candidate."""
+        for path in sorted(folder.rglob("[sS][uU][bB]-*")):
+            hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+            if NIFTI.search(path.name) and not hidden:
+                # A mask in a template's space does not lie on the patient's scans.
+                elsewhere = re.search(r"_space-(mni|sri|icbm)", path.name.lower())
+                if role_of(path.name, self.settings.files)[0] == MASK and not elsewhere:
+                    self._volume(path, path.name.partition("_")[0], "")
+                elif re.search(r"_(dseg|mask|roi)\.", path.name) and "brain" not in path.name:
+                    self.unknown.append(path)
+
+    def _volume(self, path: Path, patient: str, visit: str) -> None:
+        role, owner = role_of(path.name, self.settings.files)
+        if not role:
+            self.unknown.append(path)
+            return
+        if session := re.search(r"_(ses-[^_]+)_", path.name, re.IGNORECASE):
+            visit = session[1]
+        elif dated := re.search(r"_(\d{4}[-.]\d\d[-.]\d\d)$", owner):
+            visit = visit or dated[1]
+        holding = self.found.of(patient)
+        holding.add((visit or patient_and_visit(owner)[1]).lower(), role, path)
+        if is_brats_2023(path.name):
+            holding.mask_scheme = "brats2023"
+        if owner != patient:
+            self.owners.append((patient, owner, path))
+
+    def _prefer(self, holding: Holding) -> None:
+        """The site's own pattern settles two candidates, and so does an expert's correction."""
+        for volumes in holding.visits.values():
+            for role, own in self.settings.files.items():
+                paths = volumes.get(role, [])
+                if chosen := [p for p in paths if fnmatchcase(p.name.casefold(), own.casefold())]:
+                    volumes[role] = chosen
+            masks = volumes.get(MASK, [])
+            drafts = r"(glistrboost|automated_approx_segm)\.nii"
+            if final := [path for path in masks if not re.search(drafts, path.name.lower())]:
+                volumes[MASK] = final
