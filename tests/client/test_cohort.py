@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from glioma_client.cohort.folder import read_cohort
+from glioma_client.cohort.folder import find_cohort, read_cohort
 from glioma_client.cohort.sheet import Entry
 from glioma_common.errors import GliomaError
 from glioma_common.tasks import TASKS
@@ -19,6 +19,12 @@ def data(tmp_path):
 
 def entries(data):
     return {case.id: case.entry for case in read_cohort(data, TASKS["idh"])}
+
+
+def errors(data):
+    cohort = find_cohort(data, [TASKS["idh"]])
+    notes = [note for case in cohort.cases for note in case.entry.notes]
+    return " ".join(notes + [f.message for f in cohort.findings if f.level == "error"])
 
 
 @pytest.mark.parametrize(
@@ -49,6 +55,9 @@ def test_an_excel_sheet_reads_like_a_clean_one(data):
     [
         ("patient,idh\nb,mutant", "no column named `id`"),
         ("id,idh\nb,1", "line 2: idh is '1'. Write mutant, wildtype"),
+        ("id,idh\nb,R132H negative", "idh is 'R132H negative'"),
+        ("id,idh\nb,R132H-", "idh is 'R132H-'"),
+        ("id,surgery_date\nb,01/02/2024", "sheet.date_format"),
         ("id,age\nb,15000", "line 2: age is '15000'"),
         ("id,split\nb,holdout", "split is 'holdout'"),
         ("id,idh\nb,mutant\nb,wildtype", "line 3: b has an earlier row"),
@@ -67,8 +76,30 @@ def test_an_excel_sheet_reads_like_a_clean_one(data):
 )
 def test_an_ambiguous_sheet_names_the_cause(data, text, message):
     (data / "cases.csv").write_text(text, encoding="cp1252")
-    with pytest.raises(GliomaError, match=message):
+    assert message in errors(data)
+
+
+def test_a_bad_row_costs_one_patient_and_a_foreign_coding_stops_the_run(data, capsys):
+    (data / "cases.csv").write_text("id,idh\n007,mutant\nb,perhaps\nc,WT")
+    assert list(entries(data)) == ["007", "c"]
+    assert "Left out 1 of 3 patients" in capsys.readouterr().out
+    (data / "cases.csv").write_text("id,idh\n007,1\nb,0\nc,0")
+    with pytest.raises(GliomaError, match="`idh` holds '0', '1'"):
         entries(data)
+    assert len(read_cohort(data, TASKS["idh"], lenient=True)) == 3
+
+
+def test_a_formula_without_a_result_is_not_a_blank(data):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "idh"])
+    book.active.append(["b", '=IF(1,"mutant","wildtype")'])
+    book.save(data / "cases.xlsx")
+    assert "line 2: idh is a formula without a saved result" in errors(data)
+
+
+def test_too_many_rows_are_refused(data):
+    (data / "cases.csv").write_text("id\n" + "b\n" * 100_001)
+    assert "over 100,000 rows" in errors(data)
 
 
 def test_files_are_bound_by_name_and_hidden_ones_ignored(data):

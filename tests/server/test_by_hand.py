@@ -130,7 +130,7 @@ def test_no_id_or_path_is_in_anything_that_a_site_sends(
 
     def start_sites():
         if not sites and all(process.poll() == 0 for process in joining):
-            (sick.data / "cases.csv").write_text(sheet + "synthetic-9999,40,melanoma\n")
+            (sick.data / "cases.csv").write_text("id,subtype\na,melanoma\nb,melanoma\n")
             sites.update({site: processes.start(*run(site)) for site in hospitals.values()})
 
     with pytest.raises(GliomaError, match="site-2 could not read its data"):

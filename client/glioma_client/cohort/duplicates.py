@@ -15,7 +15,6 @@ from glioma_client.cohort.case import Case
 from glioma_client.cohort.findings import some
 from glioma_client.cohort.memo import remembered
 from glioma_client.mri.volumes import read_sequences
-from glioma_common.errors import GliomaError
 from glioma_common.schema import Stored
 from glioma_common.tasks import SEQUENCES
 from glioma_common.terminal import progress, say
@@ -54,12 +53,12 @@ def fingerprints(case: Case) -> Fingerprints:
     digests = []
     for role in SEQUENCES:
         for path in case.volumes.get(role, ()):
-            with suppress(GliomaError, OSError):
+            with suppress(Exception):
                 voxels = read_sequences({role: path}, case.channels or None).sequences[role]
                 # Where intensity rises survives any orientation, number type and scaling.
                 digests.append(_digest(np.packbits(voxels[1:] > voxels[:-1]).tobytes()))
     for path in case.feature_files:
-        with suppress(OSError, KeyError, TypeError, ValueError, AttributeError):
+        with suppress(Exception):
             with h5py.File(path, "r", locking=False) as file:
                 rows = file["features"][:_FEATURE_ROWS]
             digests.append(_digest(rows.astype(np.float32).tobytes()))

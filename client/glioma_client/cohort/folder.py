@@ -103,7 +103,9 @@ def _label(case: Case, task: Task) -> int | None:
 def _add_slides(
     data: Path, site: SiteSettings, found: Holdings, entries: dict[str, dict[str, Entry]]
 ) -> None:
-    by_id = {patient: (patient, *entries.get(patient, ())) for patient in [*found.patients, *entries]}
+    by_id = {
+        patient: (patient, *entries.get(patient, ())) for patient in [*found.patients, *entries]
+    }
     matched = [match_slides(found.loose_slides, data, by_id, found.findings)]
     if slides := site.slides:
         root, files = data / slides.folder, archived_slides(data, slides, found)
@@ -111,7 +113,9 @@ def _add_slides(
             patient: tuple(number for entry in own.values() for number in entry.accessions)
             for patient, own in entries.items()
         }
-        matched.append(match_slides(files, root, numbers if slides.column else by_id, found.findings))
+        matched.append(
+            match_slides(files, root, numbers if slides.column else by_id, found.findings)
+        )
         for patient, own in numbers.items():
             keys = {words(number): number for number in own}
             for path in matched[-1].get(patient, ()):
@@ -135,11 +139,15 @@ def _case(
     dates = [entry.surgery_date for entry in rows.values() if entry.surgery_date]
     visit, remarks = choose_visit(patient, holding.visits, min(dates, default=None), site.visit)
     # A sheet that names the visit's folder gives the id, so that results can be joined with it.
-    name = next((row for row in rows if visit is not None and holding.folders.get(row) == visit), patient)
+    name = next(
+        (row for row in rows if visit is not None and holding.folders.get(row) == visit), patient
+    )
     findings += [replace(remark, id=name) for remark in remarks if visit is not None]
     entry = rows.get(name) or next(iter(rows.values()), Entry())
     if any((other.labels, other.split) != (entry.labels, entry.split) for other in rows.values()):
-        entry = Entry(notes=(f"The rows of {some(rows)} are one patient's, but conflict. Keep one.",))
+        entry = Entry(
+            notes=(f"The rows of {some(rows)} are one patient's, but conflict. Keep one.",)
+        )
     if holding.mask_scheme and not site.mask_scheme:
         site = site.model_copy(update={"mask_scheme": holding.mask_scheme})
     slides = sorted(set(holding.slides))

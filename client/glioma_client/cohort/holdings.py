@@ -29,7 +29,7 @@ class Holding:
 
 
 class Listing(Stored):
-    """In place of a layout: a simulated site's share of another DATA folder."""
+    """Files that lie elsewhere: a simulated site's share of another DATA folder."""
 
     patients: dict[str, Holding]
 

@@ -27,11 +27,11 @@ _DEEPEST = 3
 
 
 def find_files(data: Path, settings: SiteSettings) -> Holdings:
-    if (data / LISTING_FILE).exists():
-        return Holdings(read_json(Listing, data / LISTING_FILE).patients)
     walk = _Walk(data, settings)
     walk.shelf(data)
     walk.finish()
+    if (data / LISTING_FILE).exists():
+        walk.found.patients |= read_json(Listing, data / LISTING_FILE).patients
     return walk.found
 
 

@@ -18,7 +18,9 @@ def match_rows(
     for key in keys:
         owners: dict[Hashable, set[str]] = {}
         for patient, holding in patients.items():
-            for name in (patient, *holding.folders) if key is not loose or patient not in rows else ():
+            for name in (
+                (patient, *holding.folders) if key is not loose or patient not in rows else ()
+            ):
                 owners.setdefault(key(name), set()).add(patient)
         unmatched = []
         for row in left:

@@ -26,7 +26,9 @@ def remembered(
     with suppress(OSError, GliomaError):
         return read_json(schema, path)
     record = make(case)
-    write_json(path, record, private=True)
+    # A file's name may hold bytes that JSON cannot. Then it is only read again next time.
+    with suppress(ValueError):
+        write_json(path, record, private=True)
     return record
 
 

@@ -39,7 +39,9 @@ class SimulatedSite:
         self.home.splits.unlink(missing_ok=True)
         write_json(self.data / LISTING_FILE, Listing(patients={c.id: _holding(c) for c in cases}))
         encoder = next((case.settings.encoder for case in cases), None)
-        write_file(self.data / SETTINGS_FILE, tomli_w.dumps({"encoder": encoder} if encoder else {}))
+        write_file(
+            self.data / SETTINGS_FILE, tomli_w.dumps({"encoder": encoder} if encoder else {})
+        )
         rows = [
             {
                 "id": case.id,

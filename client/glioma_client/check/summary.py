@@ -1,0 +1,62 @@
+"""What the check says about each patient, in the terminal and as JSON."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from glioma_client.cohort.findings import Finding, some
+from glioma_common.terminal import say
+
+_WIDTH_IN_A_FILE = 200
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    usable: bool
+    age: float | None
+    labels: dict[str, str | None]
+    sequences: list[str]
+    mask: bool
+    slides: int
+
+
+def as_json_text(patients: Sequence[Summary], findings: Sequence[Finding]) -> str:
+    listed = [{"id": f.id, "level": f.level, "message": f.message} for f in findings]
+    return json.dumps({"cases": list(map(asdict, patients)), "findings": listed}, indent=2)
+
+
+def print_table(patients: Sequence[Summary]) -> None:
+    table = Table("Patient", "Usable", "Age", "Labels", "Sequences", "Mask", "Slides", box=None)
+    for column in table.columns:
+        column.overflow = "fold"
+    for patient in patients:
+        cells = (
+            _printable(patient.id),
+            "yes" if patient.usable else "NO",
+            "" if patient.age is None else f"{patient.age:.0f}",
+            ", ".join(filter(None, patient.labels.values())),
+            " ".join(patient.sequences),
+            "yes" if patient.mask else "",
+            str(patient.slides or ""),
+        )
+        table.add_row(*map(Text, cells), style=None if patient.usable else "red")
+    Console(width=None if Console().is_terminal else _WIDTH_IN_A_FILE).print(table)
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    """Once for all the patients who share one. Never wrapped, so that settings can be pasted."""
+    shared: dict[tuple[str, str], list[str]] = {}
+    for finding in findings:
+        shared.setdefault((finding.level, finding.message), []).extend(filter(None, [finding.id]))
+    for (level, message), ids in shared.items():
+        say(_printable(f"\n{level.capitalize()}: {some(ids) + ': ' if ids else ''}{message}"))
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold a terminal's control codes, or bytes that are no text."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

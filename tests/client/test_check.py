@@ -1,0 +1,160 @@
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from glioma_client.check import run
+from glioma_client.cohort.folder import Case, read_cohort
+from glioma_client.cohort.sheet import Entry
+from glioma_client.cohort.splits import keep_splits
+from glioma_client.site.home import Home
+from glioma_common.errors import GliomaError, UsageError
+from glioma_common.plan import Plan, SplitShares
+from glioma_common.tasks import TASKS
+from glioma_server.simulation import design
+from support.patients import save, save_patient, volumes_of
+
+
+@pytest.fixture
+def data(tmp_path):
+    save_patient(tmp_path / "data", "good", 0)
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def check(data, tmp_path, capsys):
+    def checked():
+        passed = run.check_data(data, settings=None, home=Home(tmp_path / "home"), as_json=True)
+        report = json.loads(capsys.readouterr().out)
+        assert passed == all(finding["level"] == "warning" for finding in report["findings"])
+        said = {}
+        for finding in report["findings"]:
+            said[finding["id"]] = said.get(finding["id"], "") + finding["message"]
+        return {case["id"]: case for case in report["cases"]}, said
+
+    return checked
+
+
+def test_a_clean_patient_has_no_finding(data, check):
+    (data / "cases.csv").write_text("id,age,idh\ngood,40,WT")
+    cases, said = check()
+    assert not said
+    assert cases["good"] == {
+        "id": "good",
+        "usable": True,
+        "age": 40,
+        "labels": {"subtype": None, "idh": "wildtype", "grade": None},
+        "sequences": ["t1", "t1ce", "t2", "flair"],
+        "mask": True,
+        "slides": 0,
+    }
+
+
+def test_no_bad_patient_stops_the_check(data, check):
+    for seed, name in enumerate(["cut", "twice", "blank", "row", "three"], 1):
+        save_patient(data, name, seed)
+    (data / "cut" / "cut_t1.nii.gz").write_bytes((data / "good/good_t1.nii.gz").read_bytes()[:999])
+    save(data / "twice" / "T1.nii", volumes_of(9)["t1"])
+    save(data / "blank" / "blank_t2.nii.gz", np.zeros((16, 16, 16), np.int16))
+    save(data / "three" / "three_seg.nii.gz", volumes_of(0)["seg"].clip(max=3))
+    (data / "good" / "slide.svs").write_text("damaged")
+    (data / "cases.csv").write_text("id,age\nrow,old\ngood,40\nabsent,50\n../x,1")
+    cases, said = check()
+    assert [name for name in cases if cases[name]["usable"]] == ["blank", "good", "three"]
+    expected = {
+        "cut": "cut_t1.nii.gz",
+        "twice": "both T1.nii and twice_t1.nii.gz",
+        "blank": "t2 counts as missing",
+        "row": "line 2: age is 'old'",
+        "three": "mask_scheme",
+        "good": "slide.svs",
+        "absent": "no files",
+        None: "slash",
+    }
+    assert all(part in said[name] for name, part in expected.items())
+
+
+def test_the_page_shows_masks_and_tissue_and_keeps_names_as_text(data, slide_cohort, tmp_path):
+    shutil.copytree(next(slide_cohort.glob("*/*.tif*")).parent, data / "<b>[red]")
+    before = set(data.rglob("*"))
+    script = (
+        "import sys; from pathlib import Path; from glioma_client.check.run import *\n"
+        "assert check_data(Path('data'), settings=None, home=Home(Path('home')), as_json=False)\n"
+        "assert 'torch' not in sys.modules"
+    )
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    page = (tmp_path / "home" / "check.html").read_text()
+    assert "<b>[red]" in said
+    assert "&lt;b&gt;[red]" in page
+    assert page.count("data:image/jpeg") >= 5
+    assert set(data.rglob("*")) == before
+    with pytest.raises(UsageError):
+        run.check_data(data, settings=None, home=Home(data / "home"), as_json=False)
+
+
+def test_a_second_check_opens_only_what_changed(data, check, monkeypatch):
+    first = check()
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "inspect", None)
+        assert check() == first
+    (data / "good" / "good_t1.nii.gz").write_text("damaged")
+    assert not check()[0]["good"]["usable"]
+
+
+def test_a_slide_that_states_an_absurd_size_is_refused(data, check):
+    path = data / "good" / "huge.tiff"
+    tifffile.imwrite(path, np.zeros((16, 16, 3), np.uint8), tile=(16, 16))
+    with tifffile.TiffFile(path, mode="r+") as file:
+        for tag in ("ImageWidth", "ImageLength", "TileWidth", "TileLength"):
+            file.pages[0].tags[tag].overwrite(2**20, dtype=4)
+    assert "huge.tiff" in check()[1]["good"]
+
+
+def test_a_copy_is_found_however_it_was_saved_and_never_tested_on(data, check, tmp_path):
+    flipped = volumes_of(0)["t2"][::-1].astype(np.float32) / 2
+    save(data / "copy" / "T2.nii", flipped, np.diag([-1, 1, 1, 1]))
+    save_patient(data, "other", 1)
+    for patient, kind in (("copy", "f4"), ("third", "f8")):
+        (data / patient).mkdir(exist_ok=True)
+        with h5py.File(data / patient / "slide.h5", "w") as file:
+            file["features"] = np.eye(4, dtype=kind)
+    (data / "cases.csv").write_text(
+        "id,idh,split\ngood,WT,train\ncopy,WT,test\nthird\nother,WT,test"
+    )
+    said = check()[1]
+    assert said.keys() == {"copy", "good", "third"}
+    assert "same scan or slide as good, third" in said["copy"]
+    cases, path = read_cohort(data, TASKS["idh"]), tmp_path / "home" / "splits.json"
+    for _ in range(2):
+        splits = keep_splits(path, cases, SplitShares(), 0)
+        assert splits == {"copy": "train", "good": "train", "third": "train", "other": "test"}
+    with pytest.raises(GliomaError, match="puts copy in test"):
+        keep_splits(path, cases[:1], SplitShares(), 0)
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 15), st.sampled_from([0, 1, None]), st.sampled_from("ab")),
+        max_size=30,
+    )
+)
+def test_copies_share_a_site_and_a_split_in_every_simulation(patients):
+    patients = [(20, 0, "a"), (21, 1, "b"), (22, 0, "b"), *patients]
+    cases = [
+        replace(Case(f"p{n}", Entry(label, cells={"site": site}), {}, []), group=f"g{group}")
+        for n, (group, label, site) in enumerate(patients)
+    ]
+    plan = Plan()
+    for hospitals in (design.deal_hospitals(cases, 2, 0), design.hospitals_by(cases, "site")):
+        homes = {case.id: name for name, own in hospitals.items() for case in own}
+        folds = [design.cross_validation(hospitals, plan, k).values() for k in (3, "site")]
+        for parts in (homes, design.single_split(hospitals, plan), *folds[0], *folds[1]):
+            assert len({(c.person, parts[c.id]) for c in cases}) == len({c.person for c in cases})

@@ -1,0 +1,161 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from glioma_client.cohort.folder import find_cohort, read_cohort
+from glioma_client.mri.imaging import Imaging
+from glioma_common.tasks import TASKS
+from glioma_server.simulation.sites import SimulatedSite
+from support.patients import save, touch, volumes_of
+
+IDH = TASKS["idh"]
+BRATS, BRATS_2023, DECATHLON = [0, 1, 2, 0, 4], [0, 1, 2, 0, 3], [0, 2, 1, 0, 3]
+# The id, a pattern for the path, what fills it for t1, t1ce, t2, flair and seg, and the values.
+LAYOUTS = {
+    "brats": ("B_1", "HGG/B_1/B_1_{}.nii.gz", "t1 t1ce t2 flair seg", BRATS),
+    "brats2023": (
+        "BraTS-GLI-00002",
+        "BraTS-GLI-00002-000/BraTS-GLI-00002-000-{}.nii.gz",
+        "t1n t1c t2w t2f seg",
+        BRATS_2023,
+    ),
+    "bids": (
+        "sub-01",
+        "{}.nii.gz",
+        "sub-01/anat/sub-01_T1w sub-01/anat/sub-01_ce-gad_T1w sub-01/anat/sub-01_T2w "
+        "sub-01/anat/sub-01_FLAIR derivatives/masks/sub-01/anat/sub-01_desc-tumor_dseg",
+        BRATS,
+    ),
+    "tcga": ("T-6", "T-6/T-6_1996.08.23_{}.nii.gz", "t1 t1Gd t2 flair GlistrBoost", BRATS),
+    "upenn": (
+        "UPENN-GBM-00001",
+        "images_structural/UPENN-GBM-00001_11/UPENN-GBM-00001_11_{}.nii.gz",
+        "T1 T1GD T2 FLAIR segm",
+        BRATS,
+    ),
+    "ucsf": (
+        "UCSF-PDGM-0004",
+        "UCSF-PDGM-0004_nifti/UCSF-PDGM-0004_{}.nii.gz",
+        "T1 T1c T2 FLAIR tumor_segmentation",
+        BRATS,
+    ),
+    "cpm": ("C_1", "Radiology/C_1/C_1_{}.nii", "t1 t1ce t2 flair seg", BRATS),
+    "flat": ("P_1", "P_1_{}.nii.gz", "t1 t1_ce t2 t2_flair seg", BRATS),
+    "nnunet": (
+        "N_1",
+        "{}.nii.gz",
+        "imagesTr/N_1_0001 imagesTr/N_1_0002 imagesTr/N_1_0003 imagesTr/N_1_0000 labelsTr/N_1",
+        DECATHLON,
+    ),
+    "decathlon": ("D_0001", "{}.nii.gz", "- - - - labelsTr/D_0001", DECATHLON),
+}
+
+
+def write(data, layout, volumes, spell):
+    patient, pattern, names, values = LAYOUTS[layout]
+    for (role, voxels), name in zip(volumes.items(), names.split(), strict=True):
+        if name != "-":
+            stored = np.array(values, np.int16)[voxels] if role == "seg" else voxels
+            save(data / spell(pattern.format(name)), stored)
+    channels = dict(enumerate(["FLAIR", "T1w", "t1gd", "T2w"]))
+    if layout == "decathlon":
+        stack = np.stack([volumes[name] for name in ("flair", "t1", "t1ce", "t2")], -1)
+        save(data / spell("imagesTr/D_0001.nii.gz"), stack)
+        labels = {0: "background", 1: "edema", 2: "non-enhancing tumor", 3: "enhancing tumour"}
+        (data / "dataset.json").write_text(json.dumps({"modality": channels, "labels": labels}))
+    if layout == "nnunet":
+        labels = {"whole tumor": [1, 2, 3], "tumor core": [2, 3], "enhancing tumor": 3}
+        described = {"channel_names": channels, "labels": labels}
+        (data / "dataset.json").write_text(json.dumps(described))
+    (data / "cases.csv").write_text(f"id,idh\n{patient},WT\n")
+    touch(data, ".hidden/x_t1.nii", "._P_1_t1.nii.gz")
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@settings(max_examples=4)
+@given(seed=st.integers(0, 99), spell=st.sampled_from([str, str.lower, str.upper]))
+def test_each_layout_reads_like_the_clean_one_also_at_a_simulated_site(
+    tmp_path_factory, layout, seed, spell
+):
+    data, volumes = tmp_path_factory.mktemp("data"), volumes_of(seed)
+    write(data, layout, volumes, spell)
+    assert not find_cohort(data, [IDH]).findings
+    (case,) = read_cohort(data, IDH)
+    site = SimulatedSite(tmp_path_factory.mktemp("site"))
+    site.stock(data, [case], {case.id: "test"}, IDH)
+    for found in (case, *read_cohort(site.data, IDH)):
+        assert (found.id.lower(), found.entry.label) == (LAYOUTS[layout][0].lower(), 1)
+        read = Imaging(found, None).supplied
+        np.testing.assert_equal(read.sequences | {"seg": read.labels}, volumes)
+
+
+def test_folders_give_the_grade_and_a_slide_goes_to_the_whole_id(tmp_path):
+    touch(tmp_path, "HGG/Patient_1/t1.nii", "LGG/Patient_10/t1.nii", "Pathology/Patient_10.tiff")
+    cases = read_cohort(tmp_path, TASKS["grade"])
+    assert [(case.entry.label, len(case.slide_files)) for case in cases] == [(1, 0), (0, 1)]
+
+
+def test_a_pattern_settles_two_candidates(tmp_path):
+    touch(tmp_path, "a/a_run-1_T1w.nii", "a/a_run-2_T1w.nii", "a/a_km.nii")
+    assert "a_km.nii" in find_cohort(tmp_path, []).findings[0].message
+    (tmp_path / "site.toml").write_text('files.t1 = "*run-2*"\nfiles.t1ce = "*_km.nii"')
+    (case,) = read_cohort(tmp_path, IDH)
+    assert {role: [p.name for p in paths] for role, paths in case.volumes.items()} == {
+        "t1": ["a_run-2_T1w.nii"],
+        "t1ce": ["a_km.nii"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("surgery", "session"), [("", "ses-b"), ("2020-06-01", "ses-a"), ("2019-01-01", "ses-b")]
+)
+def test_the_last_session_before_surgery_is_used_alone(tmp_path, surgery, session):
+    touch(tmp_path, *(f"sub-1/ses-{s}/anat/sub-1_ses-{s}_T1w.nii" for s in "abc"))
+    touch(tmp_path, "sub-1/ses-c/anat/sub-1_ses-c_FLAIR.nii")
+    (tmp_path / "sub-1" / "sub-1_sessions.tsv").write_text(
+        "session_id\tacq_time\nses-a\t2020-05-01T10:00:00\nses-b\t2020-01-01\nses-c\t2020-07-01\n"
+    )
+    (tmp_path / "participants.tsv").write_text(f"participant_id\tsurgery_date\nsub-1\t{surgery}\n")
+    cohort = find_cohort(tmp_path, [IDH])
+    assert list(cohort.cases[0].volumes) == ["t1"]
+    assert session in cohort.cases[0].volumes["t1"][0].name
+    assert "ses-c" in cohort.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("visits", "first"),
+    [(("10", "2"), "ses-2"), (("postop", "preop"), "ses-preop"), (("x", "y"), None)],
+)
+def test_visits_without_dates_are_never_ordered_by_the_alphabet(tmp_path, visits, first):
+    touch(tmp_path, *(f"sub-1/ses-{visit}/anat/T1w.nii" for visit in visits))
+    (case,) = find_cohort(tmp_path, []).cases
+    assert (case.volumes["t1"][0].parts[-3] if case.volumes else None) == first
+    assert bool(case.entry.notes) == (first is None)
+
+
+def test_brats_time_points_are_one_patient(tmp_path):
+    names = ["BraTS-GLI-00002-000", "BraTS-GLI-00002-001"]
+    touch(tmp_path, *(f"{name}/{name}-t1n.nii.gz" for name in names))
+    (tmp_path / "cases.csv").write_text(f"id,age,idh\n{names[1]},41,WT\n{names[0]},40,WT")
+    (case,) = read_cohort(tmp_path, IDH)
+    assert (case.id, case.entry.age, case.volumes["t1"][0].parent.name) == (names[0], 40, names[0])
+
+
+def test_slides_kept_elsewhere_are_matched_by_accession_number(tmp_path):
+    names = ["2020/S20-1_A1_HE", "S20-10_HE", "S20-1_A1_Ki67", "S21-7/1", "S99-9", "S22-2"]
+    touch(tmp_path, "data/a/t1.nii", *(f"archive/{name}.svs" for name in names))
+    (tmp_path / "data" / "cases.csv").write_text(
+        "id,Path no\na,S20/1; S21-7\nb,S20-10\nb,S20-11\nc,S22-2\nd,S22-2"
+    )
+    (tmp_path / "own.toml").write_text(
+        '[slides]\nfolder = "../archive"\ncolumn = "Path no"\nexclude = "ki67|gfap"'
+    )
+    cohort = find_cohort(tmp_path / "data", [IDH], tmp_path / "own.toml")
+    slides = [[path.stem for path in case.slide_files] for case in cohort.cases]
+    assert slides == [["S20-1_A1_HE", "1"], ["S20-10_HE"], [], []]
+    said = "\n".join(map(str, cohort.findings))
+    for part in ("S99-9.svs matches no patient", "the number S20-11", "S22-2.svs matches c, d"):
+        assert part in said
