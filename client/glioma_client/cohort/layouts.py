@@ -23,6 +23,7 @@ _VISIT = re.compile(
     re.IGNORECASE,
 )
 _NOT_ANATOMY = ("dwi", "func", "fmap", "perf", "pet")
+_DICOM = (".dcm", ".dicom")
 _DEEPEST = 3
 
 
@@ -103,6 +104,12 @@ class _Walk:
         if not depth or re.fullmatch(_SLIDES, folder.name.lower()):
             deeper = [path for path in folders if not re.fullmatch(_SLIDES, path.name.lower())]
             self.found.of(patient).slides += slides_among(files + deeper)
+        elif stray := slides_among([p for p in files if p.suffix.lower() not in _DICOM]):
+            message = (
+                f"Not read: {some(path.name for path in stray)} in {folder.name}. Put slides in "
+                "the patient's own folder, or in one named `slides` inside it."
+            )
+            self.found.findings.append(Finding(patient, "warning", message))
         for path in folders if depth < _DEEPEST else ():
             if path.name.lower() not in _NOT_ANATOMY:
                 own = path.name if _VISIT.fullmatch(path.name) else visit

@@ -48,7 +48,7 @@ def candidates(table: Table, field: str, classes: tuple[str, ...]) -> list[str]:
         if not (values := {cell for cell in table.column(name) if not is_unknown(cell)}):
             continue
         read = {cell for cell in values if meaning(cell, field, classes)} if classes else set()
-        named = re.search(_NAMES.get(field, re.escape(words(field))), words(name))
+        named = re.search(_NAMES.get(field, rf"\b{re.escape(words(field))}\b"), words(name))
         # A and O are blood groups too, and any gene can be mutant or any marker high.
         telling = {cell for cell in read if re.search(r"(?i)idh|oma|gbm|[lh]gg", cell)}
         told = 2 * len(read) > len(values) and (telling or len(read) == len(classes) > 2)

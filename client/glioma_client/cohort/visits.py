@@ -23,7 +23,7 @@ def choose_visit(
     names = [name for name in visits if visits[name].keys() - {MASK}] or list(visits)
     if len(visits) < 2 and not (surgery and names):
         return next(iter(names), ""), []
-    dates = {name: when for name in names if (when := _date(name, visits[name]))}
+    dates = {name: when for name in names if name and (when := _date(name, visits[name]))}
     dated, remark = len(dates) == len(names), ""
     if named := [name for name in names if wanted and wanted.lower() in (name, name[4:])]:
         chosen, why = named[0], "as the settings say"

@@ -12,7 +12,6 @@ DEFAULT_SITES = 3
 @dataclass(frozen=True)
 class Options:
     data: Path | None = None
-    settings: Path | None = None
     sites: int | None = None
     split_by: str | None = None
     folds: int | Literal["site"] | None = None
@@ -21,3 +20,4 @@ class Options:
     compare: bool = False
     ablate: bool = False
     earlier: Model | None = None
+    settings: Path | None = None
