@@ -16,7 +16,7 @@ LABELLED = [TASKS[name] for name in ("subtype", "idh", "grade")]
 def proposed(data):
     messages = [finding.message for finding in find_cohort(data, LABELLED).findings]
     lines = (line for text in messages for line in re.findall(r"^    (.+)$", text, re.MULTILINE))
-    return "\n".join(dict.fromkeys(lines))
+    return "\n".join(lines)
 
 
 def as_proposed(data):

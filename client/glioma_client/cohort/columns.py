@@ -87,7 +87,7 @@ class Columns:
             codes = sorted(set(bad.values()))
             self._note(
                 f"{self.sheet}: `{self.table.names[name]}` holds {some(map(repr, codes))}. "
-                f"{advice} Or leave the sheet as it is, and say what they mean."
+                f"{advice} Or keep the sheet as it is, and use the settings."
                 + self._remedy(field, name, codes, column),
                 stops=True,
             )
@@ -108,27 +108,32 @@ class Columns:
 
     def propose_others(self, labels: Mapping[str, tuple[str, ...]], *, needed: bool) -> None:
         """For what the sheet seems to hold under another name. `needed`: all of `labels` are."""
+        derivable = False
         for field, classes in {**labels, "age": (), "surgery_date": ()}.items():
             if field in self.settings.columns or self.find(field):
                 continue
             if not (offer := self._offer(field, classes)):
-                if field == "subtype":
-                    self._propose_deriving()
+                derivable |= field == "subtype"
                 continue
             name, lines, remark = offer
             # An unlabelled site is fine, but not one whose labels are all overlooked.
             settled = field == "idh" or not lines[0].startswith("#")
             self._note(
                 f"{self.sheet} has no column `{field}`, but `{name}` may be it, and is not read."
-                f'{remark} If it is not, set columns.{field} = "".' + proposal(*lines),
+                f'{remark} If it is something else, set columns.{field} = "".' + proposal(*lines),
                 stops=bool(classes) and settled and (needed or not any(map(self.find, labels))),
             )
+        if derivable:
+            self._propose_deriving()
 
     def _propose_deriving(self) -> None:
         fields = {"idh": TASKS["idh"].classes, CODELETION: CODELETION_CLASSES}
         offers = {field: self._offer(field, classes) for field, classes in fields.items()}
         if all(offers.values()):
             lines = [line for offer in offers.values() if offer for line in offer[1]]
+            # TOML refuses a line that is pasted twice.
+            said = {line.strip() for f in self.findings for line in f.message.splitlines()}
+            lines = [line for line in lines if line not in said]
             remarks = dict.fromkeys(offer[2] for offer in offers.values() if offer)
             self._note(
                 f"{self.sheet} has no column `subtype`. If you wish, it can be derived from IDH "
