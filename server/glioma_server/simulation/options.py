@@ -20,3 +20,4 @@ class Options:
     compare: bool = False
     ablate: bool = False
     earlier: Model | None = None
+    settings: Path | None = None
