@@ -1,0 +1,1 @@
+"""From a hospital's DICOM export, or unaligned scans, to a DATA folder."""

@@ -1,0 +1,59 @@
+"""DATA's own sheet and settings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import tomli_w
+
+from glioma_client.cohort.settings import SETTINGS_FILE, SiteSettings
+from glioma_client.cohort.sheet import SHEET_NAMES
+from glioma_client.cohort.table import read_table
+from glioma_client.importing.jobs import Job
+from glioma_client.importing.labels import ACCESSION, Labels
+from glioma_client.importing.records import Records
+from glioma_client.importing.tables import as_csv
+from glioma_common.files import write_file
+from glioma_common.terminal import say
+
+
+def write_sheet(data: Path, jobs: Sequence[Job], labels: Labels, records: Records) -> None:
+    """The rows of earlier imports stay."""
+    path, ids = data / SHEET_NAMES[0], records.ids()
+    earlier = records.written(path.name).owns(path) if path.exists() else False
+    rows = {row.cells["id"]: row.cells for row in read_table(path, "id")} if earlier else {}
+    facts = {job.number: job.facts for job in jobs}
+    for number, patient in ids.items():
+        cells = rows.pop(patient, {"id": patient}) | labels.cells.get(number, {})
+        cells |= {name: fact for name, fact in facts.get(number, {}).items() if not cells.get(name)}
+        if cells.get(ACCESSION) or any((data / patient).glob("[!.]*")):
+            rows[patient] = cells
+    if not rows and not earlier:
+        return
+    columns = dict.fromkeys(["id", *(name for row in rows.values() for name in row if row[name])])
+    # By the new id, since the order of hospital numbers would tell something of them.
+    content = as_csv(list(columns), (rows[patient] for patient in sorted(rows)), marked=False)
+    others = [data / name for name in SHEET_NAMES[1:] if (data / name).exists()]
+    if others or not records.write_own(path, content):
+        _offer(others[0] if others else path, records.folder / path.name, content)
+
+
+def write_settings(data: Path, source: Path, site: SiteSettings, records: Records) -> None:
+    """Only those for slides kept elsewhere: all else in DATA is canonical."""
+    if not site.slides or not data.exists():
+        return
+    if not site.slides.column:
+        say(
+            "The slides are matched by hospital number, which DATA does not hold. Name a column "
+            "of accession numbers as slides.column, and import again."
+        )
+        return
+    slides = site.slides.model_dump(exclude_none=True)
+    slides |= {"folder": str((source / site.slides.folder).resolve()), "column": ACCESSION}
+    settings = site.model_dump(include={"encoder"}, exclude_none=True) | {"slides": slides}
+    if not records.write_own(data / SETTINGS_FILE, content := tomli_w.dumps(settings).encode()):
+        _offer(data / SETTINGS_FILE, records.folder / SETTINGS_FILE, content)
+
+
+def _offer(own: Path, instead: Path, content: bytes) -> None:
+    write_file(instead, content, private=True)
+    say(f"{own} is your own, and is left as it is. Add to it what you need from {instead}.")

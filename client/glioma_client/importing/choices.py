@@ -1,0 +1,88 @@
+"""The table in which the site confirms or corrects what each series is used as."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from glioma_client.cohort.table import read_table
+from glioma_client.importing.recognition import NO, UNSURE, Proposal
+from glioma_client.importing.series import Series
+from glioma_client.importing.tables import Cells, as_csv, inert
+from glioma_common.errors import GliomaError
+from glioma_common.files import write_file
+from glioma_common.tasks import SEQUENCES
+
+_COLUMNS = (
+    *("patient", "date", "series", "description", "use", "why"),
+    *("plane", "slices", "tr", "te", "ti", "agent", "proposed", "key"),
+)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """A row whose `use` differs from `proposed` is a correction. The others follow the headers."""
+
+    path: Path
+    rows: dict[str, Cells]
+
+    @classmethod
+    def read(cls, path: Path) -> "Choices":
+        rows = {}
+        for row in read_table(path, key="key") if path.exists() else []:
+            if not {"use", "proposed"} <= row.cells.keys():
+                raise GliomaError(f"{path} lacks `use` or `proposed`. Remove it to start afresh.")
+            use = row.cells["use"].casefold() or NO
+            if use not in (*SEQUENCES, NO, UNSURE):
+                raise GliomaError(
+                    f"{path}, line {row.line}: use is {row.cells['use']!r}. "
+                    f"Write {', '.join(SEQUENCES)} or {NO}."
+                )
+            rows[row.cells["key"]] = row.cells | {"use": use}
+        return cls(path, rows)
+
+    def settle(self, series: Sequence[Series], proposals: dict[str, Proposal]) -> list[Cells]:
+        """One patient's rows, with their corrections."""
+        earlier = [self.rows[one.key] for one in series if one.key in self.rows]
+        corrected = {row["key"]: row["use"] for row in earlier if row["use"] != row["proposed"]}
+        for one in series:
+            use, why = proposals[one.key]
+            proposed = use
+            if one.key in corrected:
+                use, why = corrected[one.key], "corrected"
+                # Or the correction would be forgotten once the proposal agrees with it.
+                proposed = self.rows[one.key]["proposed"]
+            elif use in SEQUENCES and use in corrected.values():
+                use, why, proposed = NO, f"{use}, but another was chosen", NO
+            self.rows[one.key] = _row(one) | {"use": use, "why": why, "proposed": proposed}
+        return [self.rows[one.key] for one in series]
+
+    def write(self) -> None:
+        write_file(self.path, as_csv(_COLUMNS, self.rows.values()), private=True)
+
+
+def show(rows: Sequence[Cells]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    columns = _COLUMNS[:6]
+    table = Table(*columns, box=None)
+    for row in rows:
+        style = {NO: "dim", UNSURE: "bold yellow"}.get(row["use"])
+        table.add_row(*(Text(row[column]) for column in columns), style=style)
+    Console().print(table)
+
+
+def _row(series: Series) -> Cells:
+    header = series.header
+    timing = {"tr": header.tr_ms, "te": header.te_ms, "ti": header.ti_ms}
+    return {name: f"{value:.0f}" if value else "" for name, value in timing.items()} | {
+        "patient": inert(header.patient),
+        "date": str(header.day or ""),
+        "series": str(header.number),
+        "description": inert(header.description),
+        "plane": header.plane,
+        "slices": str(series.slices),
+        "agent": "yes" if header.agent else "",
+        "key": series.key,
+    }

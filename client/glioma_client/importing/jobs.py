@@ -1,0 +1,114 @@
+"""Which scans of each patient go into DATA."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from glioma_client.cohort.holdings import Holding
+from glioma_client.cohort.names import MASK
+from glioma_client.cohort.settings import SiteSettings
+from glioma_client.cohort.visits import choose_visit
+from glioma_client.importing.choices import Choices
+from glioma_client.importing.labels import Labels
+from glioma_client.importing.niftis import Nifti
+from glioma_client.importing.recognition import NO, UNSURE, Proposal
+from glioma_client.importing.series import Series
+from glioma_client.importing.tables import Cells
+from glioma_client.importing.visits import propose
+from glioma_client.importing.work import digest, stamp
+from glioma_common.errors import GliomaError
+from glioma_common.tasks import SEQUENCES
+
+
+@dataclass
+class Job:
+    number: str
+    """The hospital's."""
+    scans: dict[str, Series | Nifti] = field(default_factory=dict)
+    facts: Cells = field(default_factory=dict)
+    """For the cells that the sheet leaves blank."""
+    rows: list[Cells] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def recipe(self) -> str:
+        """Changes when the result would."""
+        return digest([(name, _stamp(self.scans[name])) for name in sorted(self.scans)])
+
+
+def dicom_jobs(series: Sequence[Series], labels: Labels, choices: Choices) -> list[Job]:
+    jobs = []
+    for number, group in groupby(series, lambda one: one.header.patient):
+        own, job = list(group), Job(number)
+        try:
+            _check_identity(own)
+            proposals = propose(own, labels.surgery_of(number))
+        except GliomaError as error:
+            choices.settle(own, {one.key: Proposal(NO, str(error)) for one in own})
+            job.notes.append(str(error))
+        else:
+            job.rows = choices.settle(own, proposals)
+            _pick(job, own)
+        jobs.append(job)
+    return jobs
+
+
+def nifti_job(number: str, own: Holding, labels: Labels, site: SiteSettings) -> Job:
+    try:
+        visit, remarks = choose_visit(number, own.visits, labels.surgery_of(number), site.visit)
+    except GliomaError as error:
+        return Job(number, notes=[str(error)])
+    job = Job(number, notes=[remark.message for remark in remarks])
+    if len(own.grades) == 1:
+        job.facts["grade"] = min(own.grades)
+    for name, paths in ({} if visit is None else own.visits[visit]).items():
+        if len(paths) == 1:
+            scheme = (site.mask_scheme or own.mask_scheme) if name == MASK else None
+            job.scans[name] = Nifti(paths[0], own.channels.get(name), scheme)
+        else:
+            rivals = " and ".join(path.name for path in paths)
+            job.notes.append(f"{name} is left out: it could be {rivals}. Keep one.")
+    return job
+
+
+def _stamp(scan: Series | Nifti) -> object:
+    if isinstance(scan, Nifti):
+        return stamp(scan.path), scan.channel, scan.scheme
+    return scan.key, sorted((uid, instance.size) for uid, instance in scan.instances.items())
+
+
+def _check_identity(series: Sequence[Series]) -> None:
+    if not series[0].header.patient:
+        raise GliomaError("these series have no PatientID. Export them with one per patient.")
+    births = {one.header.born for one in series} - {None}
+    if len(births) > 1 or {"M", "F"} <= {one.header.sex for one in series}:
+        raise GliomaError(
+            "this PatientID has scans with different birth dates or sexes. "
+            "Export them with one id per patient."
+        )
+
+
+def _pick(job: Job, series: Sequence[Series]) -> None:
+    uses = [(row["use"], one) for row, one in zip(job.rows, series, strict=True)]
+    if unsure := [str(one.header.number) for use, one in uses if use == UNSURE]:
+        job.notes.append(f"series {', '.join(unsure)} left out until the table says what each is.")
+    chosen = [one for use, one in uses if use in SEQUENCES]
+    # An archive may split one visit into two studies of the same day, which a correction may join.
+    if len({one.header.day or one.header.study for one in chosen}) > 1:
+        job.notes.append("the table takes series from different visits. Keep those of one.")
+        return
+    for name in SEQUENCES:
+        named = [one for use, one in uses if use == name]
+        if len(named) > 1:
+            job.notes.append(f"{name} is left out: the table names {len(named)} series. Keep one.")
+        elif named:
+            job.scans[name] = named[0]
+            if age := named[0].header.age:
+                job.facts["age"] = str(age)
+    if not chosen and not unsure:
+        reasons = dict.fromkeys(row["why"].rpartition(", but ")[2] for row in job.rows)
+        job.notes.append(f"no series is used ({'; '.join(reasons)}). Correct the table if need be.")
+    elif chosen:
+        used = chosen[0].header.day
+        if others := sorted({str(one.header.day) for one in series if one.header.day != used}):
+            job.notes.append(f"the visit of {used} is used, and not {', '.join(others)}.")
