@@ -1,12 +1,14 @@
 """The `glioma-client` command. Imports are late, so that `--help` is instant."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from glioma_common.commands import Health, health_service, new_app
+from glioma_common.commands import Health, Settings, health_service, new_app
+from glioma_common.errors import GliomaError, UsageError
 from glioma_common.terminal import command_line, run_command, say
 
 app = new_app("A hospital's side of a federated glioma study.")
@@ -19,10 +21,55 @@ HomeFolder = Annotated[
 
 
 @app.command()
+def check(
+    data: Annotated[Path | None, typer.Argument(help="The patients. Only read.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    invite: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also test the machine and the connection.")
+    ] = None,
+    settings: Settings = None,
+    home: HomeFolder = None,
+) -> None:
+    """Say what is wrong with the data or the connection, and how to mend it."""
+    if not (data or invite):
+        raise UsageError("Give DATA, --invite FILE, or both.")
+    from glioma_client.site.home import Home
+
+    passed = True
+    if data:
+        from glioma_client.check.run import check_data
+
+        passed &= check_data(data, settings=settings, home=Home.at(home), as_json=as_json)
+    if invite:
+        from glioma_client.check.readiness import check_readiness
+
+        passed &= check_readiness(invite, Home.at(home), sys.stderr if as_json else sys.stdout)
+    raise typer.Exit(0 if passed else 1)
+
+
+@app.command("import")
+def import_(
+    source: Annotated[Path, typer.Argument(help="DICOM folders or unaligned scans. Only read.")],
+    data: Annotated[Path, typer.Argument(help="The DATA folder to make, or to add to.")],
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Labels, keyed by hospital number.")
+    ] = None,
+    settings: Settings = None,
+    home: HomeFolder = None,
+) -> None:
+    """Convert and align scans, under new ids."""
+    from glioma_client.importing.run import import_scans
+    from glioma_client.site.home import Home
+
+    import_scans(source, data, sheet=sheet, settings=settings, home=Home.at(home), ask=os.isatty(0))
+
+
+@app.command()
 def join(
     invite: Annotated[Path, typer.Argument(help="The file that the coordinator sent.")],
     data: Data,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask before joining.")] = False,
+    settings: Settings = None,
     home: HomeFolder = None,
 ) -> None:
     """Join a study. The site's key is made here and never leaves."""
@@ -31,14 +78,15 @@ def join(
     from glioma_client.site.join import join_study, terms_of_joining
     from glioma_client.site.policy import read_policy
     from glioma_common.enrolment import Invite
-    from glioma_common.errors import GliomaError
     from glioma_common.schema import read_json
 
     invitation, site_home = read_json(Invite, invite), Home.at(home)
     policy = read_policy(site_home.policy)
     if objection := policy.objection_to_task(invitation.task.name):
         raise GliomaError(f"{site_home.policy} does not allow this study: {objection}.")
-    cases = [case for case in read_cohort(data, invitation.task) if case.has_files]
+    cases = [
+        case for case in read_cohort(data, invitation.task, settings=settings) if case.has_files
+    ]
     labelled = sum(case.entry.label is not None for case in cases)
     say(
         f"Study {invitation.coordinator.study} at {invitation.coordinator.address}, "
@@ -48,7 +96,7 @@ def join(
     )
     if not yes and os.isatty(0):
         typer.confirm("Join?", abort=True)
-    join_study(site_home, invitation, data)
+    join_study(site_home, invitation, data, settings)
     say(
         f"Joined. Next: {command_line('glioma-client', 'run', *(['--home', home] if home else []))}"
     )
@@ -102,12 +150,13 @@ def predict(
     model: Annotated[Path, typer.Argument(help="The model folder of a finished study.")],
     data: Data,
     out: Annotated[Path, typer.Option(help="The folder for predictions.csv and the pages.")],
+    settings: Settings = None,
     home: Annotated[Path | None, typer.Option(help="Not used: the model is enough.")] = None,
 ) -> None:
     """Predict patients from their MRI, slides or both. Needs no network."""
     from glioma_client.predict.run import predict_folder
 
-    predict_folder(model, data, out)
+    predict_folder(model, data, out, settings)
 
 
 def main() -> None:

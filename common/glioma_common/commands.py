@@ -1,12 +1,17 @@
 """What the two commands' options share."""
 
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 Health = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Serve the gRPC health service there.")
+]
+Settings = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The data's own names and codes, if not site.toml."),
 ]
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from glioma_common.commands import Health, health_service, new_app
+from glioma_common.commands import Health, Settings, health_service, new_app
 from glioma_common.errors import UsageError
 from glioma_common.offline import keep_flower_offline
 from glioma_common.terminal import command_line, run_command, say
@@ -174,6 +174,7 @@ def simulate(
     ablate: Annotated[
         bool, typer.Option("--ablate", help="With and without propagation and the GAN.")
     ] = False,
+    settings: Settings = None,
     seed: Annotated[int | None, typer.Option(help="Fixes splits and training.")] = None,
     out: Annotated[
         Path | None, typer.Option(help="A new folder.", show_default="under ./studies")
@@ -188,7 +189,7 @@ def simulate(
     _at_most_one({"--preset": preset, "--plan": plan})
     _at_most_one({"--sites": sites, "--split-by": split_by})
     _at_most_one({"--folds": folds, "--repeats": repeats})
-    settings = new_plan({"task": task, "preset": preset, "only": only or None, "seed": seed}, plan)
+    chosen = new_plan({"task": task, "preset": preset, "only": only or None, "seed": seed}, plan)
     hidden = _parse_share(hide_labels or ("1/3" if ablate else "0"))
     options = Options(
         data,
@@ -200,6 +201,7 @@ def simulate(
         compare,
         ablate,
         load_model(earlier) if earlier else None,
+        settings,
     )
     out = out or Path("studies") / time.strftime("%Y-%m-%d-%H%M%S")
     require_new(out)
@@ -207,11 +209,20 @@ def simulate(
     from glioma_server.report.summary import show_results
     from glioma_server.simulation.simulate import simulate
 
-    show_results(simulate(out, settings, options))
+    show_results(simulate(out, chosen, options))
     say(f"report.html, metrics.json and predictions.csv are in {out}.")
     if not (folds or repeats):
         patients = data or out / "synthetic-data"
-        predict = ("glioma-client", "predict", out / "model", patients, "--out", "predictions")
+        own = ["--settings", settings] if settings else []
+        predict = (
+            "glioma-client",
+            "predict",
+            out / "model",
+            patients,
+            *own,
+            "--out",
+            "predictions",
+        )
         say(f"To use the model:\n  {command_line(*predict)}")
 
 

@@ -85,7 +85,7 @@ def test_each_layout_reads_like_the_clean_one_also_at_a_simulated_site(
     assert not find_cohort(data, [IDH]).findings
     (case,) = read_cohort(data, IDH)
     site = SimulatedSite(tmp_path_factory.mktemp("site"))
-    site.stock(data, [case], {case.id: "test"}, IDH)
+    site.stock([case], {case.id: "test"}, IDH)
     for found in (case, *read_cohort(site.data, IDH)):
         assert (found.id.lower(), found.entry.label) == (LAYOUTS[layout][0].lower(), 1)
         read = Imaging(found, None).supplied

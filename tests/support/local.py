@@ -135,7 +135,7 @@ class LocalStudy:
         self.folder, self.plan, self.earlier = folder, plan, earlier
         self.hospitals = hospitals or design.hospitals_by(read_cohort(data, plan.task), "site")
         self.splits = splits or design.single_split(self.hospitals, plan)
-        self.trial = Trial(folder, plan, data, self.hospitals, self.splits, folder, hidden)
+        self.trial = Trial(folder, plan, self.hospitals, self.splits, folder, hidden)
         self.trial.stock()
         self.sites = self.trial.sites()
         self.restart()

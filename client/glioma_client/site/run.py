@@ -25,5 +25,8 @@ def run_site(home: Home, membership: Membership, *, stay: bool = False) -> None:
         say(
             "The model arrived in an earlier run. If the study is run anew, start this site second."
         )
-    command = command_line("glioma-client", "predict", model, data, "--out", "predictions")
+    settings = ["--settings", membership.settings] if membership.settings else []
+    command = command_line(
+        "glioma-client", "predict", model, data, *settings, "--out", "predictions"
+    )
     say(f"The study is complete. To use its model:\n  {command}")

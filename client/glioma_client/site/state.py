@@ -116,7 +116,7 @@ class Site:
     @cached_property
     def _cases(self) -> dict[Split, list[Case]]:
         task = self.terms.task
-        listed = read_cohort(self.membership.data, task)
+        listed = read_cohort(self.membership.data, task, settings=self.membership.settings)
         cases = [served for case in listed if (served := self._served(case)).has_files]
         if bare := [case.id for case in listed if not case.has_files]:
             say(f"{len(bare)} patients have a row but no files, such as {bare[0]}")

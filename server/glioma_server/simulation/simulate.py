@@ -50,9 +50,7 @@ def simulate(out: Path, plan: Plan, options: Options) -> Results:
             say(f"\n{'Fold' if options.folds else 'Repeat'} {number} of {len(runs)}")
             path = out / "folds" / str(number)
         hidden = choose_hidden(hospitals, splits, options.hide_labels, own_plan.seed)
-        tally.run(
-            fold, Trial(path, own_plan, data, hospitals, splits, sites, hidden, options.earlier)
-        )
+        tally.run(fold, Trial(path, own_plan, hospitals, splits, sites, hidden, options.earlier))
     write_rows(out / "predictions.csv", sorted(tally.rows, key=lambda row: row["id"]))
     write_results(out, results := tally.results())
     return results

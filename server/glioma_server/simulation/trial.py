@@ -35,7 +35,6 @@ class Tested:
 class Trial:
     path: Path
     plan: Plan
-    data: Path
     hospitals: Hospitals
     splits: Splits
     sites_root: Path
@@ -53,7 +52,7 @@ class Trial:
             cases = [
                 c.labelled(None) if c.id in self.hidden else c for c in self.hospitals[hospital]
             ]
-            site.stock(self.data, cases, self.splits, self.plan.task)
+            site.stock(cases, self.splits, self.plan.task)
 
     def run(self) -> Study:
         _bypass_proxy()
