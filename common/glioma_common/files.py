@@ -1,8 +1,9 @@
 """Writing so that a crash leaves the old file or the new one, never a part."""
 
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -10,12 +11,13 @@ from filelock import FileLock, Timeout
 
 from glioma_common.errors import GliomaError, WriteError
 
-_LOCK = "run.lock"
+_LOCK, _DRAFT = "run.lock", ".draft"
+_OLDEST_LIVE_DRAFT_SECONDS = 600
 
 
 def write_file(path: Path, content: bytes | str, *, private: bool = False) -> None:
     """Replace `path`. A private file is readable by its owner only, from its first byte."""
-    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}")
+    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}{_DRAFT}")
     mode = 0o600 if private else 0o666
     with naming_write_faults(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -25,6 +27,7 @@ def write_file(path: Path, content: bytes | str, *, private: bool = False) -> No
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
+            _sync_folder(path.parent)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -49,6 +52,7 @@ def only_run_in(folder: Path) -> Iterator[None]:
     except Timeout:
         raise GliomaError(f"Another run is using {folder}. Stop it, or let it finish.") from None
     with held:
+        _sweep_drafts(folder)
         yield
 
 
@@ -58,3 +62,21 @@ def is_running_in(folder: Path) -> bool:
             return False
     except Timeout:
         return True
+
+
+def _sync_folder(folder: Path) -> None:
+    """Or a power cut could undo the renaming. Not every system can open a folder."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _sweep_drafts(folder: Path) -> None:
+    """Those that a killed process left. A young one may be another command's."""
+    for draft in folder.rglob(f".*{_DRAFT}"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _OLDEST_LIVE_DRAFT_SECONDS:
+                draft.unlink()

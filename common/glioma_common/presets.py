@@ -134,7 +134,7 @@ def _complete(settings: Settings, source: Path | str) -> Plan:
 def _merge(base: Settings, changes: Settings) -> Settings:
     return base | {
         key: _merge(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and key != "weights"
         else value
         for key, value in changes.items()
     }

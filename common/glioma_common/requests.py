@@ -37,6 +37,7 @@ from glioma_common.specs import (
     ENCODER_TAGS,
     MOST_FEATURES,
     BagSpec,
+    FeatureFileSpec,
     GanSpec,
     SegmenterSpec,
     SliceCnnSpec,
@@ -72,6 +73,11 @@ class Request(Strict):
     statistic_of: ClassVar[tuple[Split, ...]] = ()
     """For a pure statistic, the splits whose patients it rests on. A site stores its reply."""
 
+    @property
+    def prepares_patients(self) -> bool:
+        """Then a large or slow site may well need hours more than the others."""
+        return False
+
     @abstractmethod
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
         """The reply's arrays, given the task's class count and the arrays sent along."""
@@ -104,6 +110,10 @@ class Survey(Request):
     kind: Literal["survey"] = "survey"
     statistic_of = SPLITS
 
+    @property
+    def prepares_patients(self) -> bool:
+        return True
+
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
         return {
             "patients": counts(len(SPLITS), classes + 1, len(HOLDINGS)),
@@ -127,8 +137,11 @@ class Survey(Request):
         of_slides = ("slide_files", "feature_files", "both")
         return {
             "the survey": Part(("patients", np.s_[..., HOLDINGS.index("any")])),
-            "MRI": part(["mri", "unmasked"], of_masks, "sizes_mm"),
-            "slides": part(["slide"], of_slides, "feature_widths", "encoder_tags"),
+            "MRI": part(["mri", "unmasked"], of_masks),
+            "MRI with a mask": part(["mri"], of_masks, "sizes_mm"),
+            "slides": part(["slide"], of_slides),
+            "slide files": part(["slide_files"]),
+            "feature files": part(["feature_files"], (), "feature_widths", "encoder_tags"),
             **{name.upper(): part([name]) for name in SEQUENCES},
             **{f"masks of the {name} region": part([name]) for name in REGIONS[1:]},
         }
@@ -141,6 +154,13 @@ class MeasureSpeed(Notice):
 
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
         return {"sites": counts(SPEED_BINS, most=1)}
+
+
+class CheckFeatures(Notice):
+    """Refuse now, and not after hours of training, if this site's feature files are others."""
+
+    kind: Literal["check_features"] = "check_features"
+    wanted: FeatureFileSpec
 
 
 class WithModel(Request):
@@ -215,6 +235,10 @@ class TrainEncoder(TrainClassifier):
 
     kind: Literal["train_encoder"] = "train_encoder"
     patches_per_slide: int = Field(ge=1)
+
+    @property
+    def prepares_patients(self) -> bool:
+        return self.round == 0
 
 
 class TrainOnBags(TrainClassifier):
@@ -332,7 +356,7 @@ class SumMoments(OfLinearModel):
             inputs[name.upper()] = [
                 i for i, d in enumerate(DESCRIPTORS) if d.startswith(f"{name}_")
             ]
-        return super().parts(classes, arrays) | {
+        return {"the moments": Part(("patients", ...))} | {
             name: Part(
                 ("counts", own[0]), tuple((array, own) for array in ("counts", "sums", "squares"))
             )
@@ -443,6 +467,9 @@ class CountTest(WithModel):
             )
 
         parts = {"the Dice scores": Part(("dice/patients", 0), named("dice/"))}
+        for row, region in enumerate(REGIONS[1:], start=1):
+            cells = (("dice/patients", row), ("dice/sums", row))
+            parts[f"the Dice score of the {region} region"] = Part(cells[0], cells)
         if self.manifest.predictors():
             parts["the test"] = Part(("answers/fused/confusion", ...))
         for side in SIDES:
@@ -471,6 +498,7 @@ class Order(Strict):
     request: Annotated[
         Survey
         | MeasureSpeed
+        | CheckFeatures
         | Keep
         | TrainSegmenter
         | TrainVolumeCnn

@@ -109,7 +109,12 @@ def _federation(
             time.sleep(0.1)
     name = folder.identity.study
     attendance = Attendance(
-        Post(link.grid, link.nodes), name, study.plan.federation, study.record.sites, show
+        Post(link.grid, link.nodes),
+        name,
+        study.plan.federation,
+        study.record.sites,
+        show,
+        link.online,
     )
     terms = Terms.of(name, study.plan)
     return Federation(

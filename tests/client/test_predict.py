@@ -69,3 +69,12 @@ def test_no_answer_at_all_is_a_failure(copy, predict):
 def test_an_id_that_looks_like_a_formula_stays_text(copy, predict):
     copy("=1+1")
     assert list(predict()) == ["'=1+1"]
+
+
+def test_a_bad_feature_file_costs_only_itself(copy, predict):
+    copy("clean")
+    with h5py.File(copy("beside") / "patches.h5", "w") as file:
+        file["coords"] = np.ones((3, 2))
+    rows = predict()
+    assert "patches.h5 has no numeric dataset" in rows["beside"]["note"]
+    assert rows["beside"]["slide_p_astrocytoma"] == rows["clean"]["slide_p_astrocytoma"] != ""

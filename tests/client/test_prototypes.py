@@ -101,11 +101,11 @@ def test_each_slide_is_thinned_evenly(tmp_path):
 
 def test_a_file_declares_its_encoder_before_the_site_does(tmp_path):
     path = feature_file(tmp_path / "a.h5", features=np.ones((2, 4)))
-    assert kind_of([path], None).encoder_tag == 0
-    assert kind_of([path], "UNI v2").encoder_tag == encoder_tag("uni_v2") != encoder_tag("uni_v1")
+    assert kind_of(path, None).encoder_tag == 0
+    assert kind_of(path, "UNI v2").encoder_tag == encoder_tag("uni_v2") != encoder_tag("uni_v1")
     with h5py.File(path, "a") as file:
         file["features"].attrs["encoder"] = np.bytes_("conch_v1")
-    assert kind_of([path], "UNI v2").encoder_tag == encoder_tag("conch_v1")
+    assert kind_of(path, "UNI v2").encoder_tag == encoder_tag("conch_v1")
 
 
 @pytest.mark.parametrize(
@@ -114,10 +114,8 @@ def test_a_file_declares_its_encoder_before_the_site_does(tmp_path):
         ({"coords": np.ones((3, 2))}, r"no numeric dataset `features`, only \['coords'\]"),
         ({"features": np.ones((0, 4))}, r"shape \(0, 4\)"),
         ({"features": np.full((2, 4), np.nan)}, "NaN"),
-        ({"features": np.ones((2, 5))}, "bad.h5 has 5 features per patch, but good.h5 has 4"),
     ],
 )
 def test_a_bad_feature_file_is_named(tmp_path, datasets, message):
-    good = feature_file(tmp_path / "good.h5", features=np.ones((2, 4)))
     with pytest.raises(GliomaError, match=message):
-        kind_of([good, feature_file(tmp_path / "bad.h5", **datasets)], None)
+        kind_of(feature_file(tmp_path / "bad.h5", **datasets), None)

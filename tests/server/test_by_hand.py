@@ -124,7 +124,7 @@ def test_no_id_or_path_is_in_anything_that_a_site_sends(
 
     run_study(StudyFolder.open(study), watch=start_sites)
     assert "Waiting for site-2, which could not read its data" in capsys.readouterr().out
-    assert "synthetic-9999: Slides not used" in sites[sick].finish()
+    assert "synthetic-9999: Slide not used" in sites[sick].finish()
 
     assert b'"notes"' in heard
     assert b"BEGIN PUBLIC KEY" in heard

@@ -16,6 +16,8 @@ from glioma_common.model import save_model
 from glioma_common.requests import WithModel
 from glioma_server.report.results import results_of
 from glioma_server.simulation.synthetic import write_synthetic_cohort
+from glioma_server.stages.rounds import starting_weights
+from glioma_server.study.state import Study
 from support.local import LocalStudy, read_rows, tiny_plan
 
 SEGMENTER = {"width": 8, "voxel_mm": 5, "training": {"rounds": 8, "epochs": 4}}
@@ -162,3 +164,20 @@ def test_binary_masks_teach_only_the_whole_tumour(data, tmp_path):
 def test_predict_never_writes_over_a_supplied_mask(segmented, patient):
     with pytest.raises(UsageError, match="only ever read"):
         predict_folder(segmented.folder / "model", patient.parent, patient.parent)
+
+
+def test_a_mask_that_cannot_be_used_is_no_miss_of_the_segmenter(segmented, patient, tmp_path):
+    image = nibabel.load(path := next(patient.glob("*_seg*")))
+    nibabel.Nifti1Image(np.zeros(image.shape), image.affine).to_filename(path)
+    row = predicted(segmented.folder / "model", tmp_path)["p"]
+    assert (row["predicted"], row["dice_whole"]) == ("tumour", "")
+    assert "marks no tumour" in row["note"]
+
+
+def test_another_task_takes_over_all_but_the_layers_of_the_classes(without_masks, tmp_path):
+    earlier, study = without_masks.study.model, Study.begin(tmp_path, tiny_plan(task="subtype"))
+    study.start_from(earlier)
+    spec = earlier.manifest.volume_cnn.model_copy(update={"classes": 3})
+    start, old = starting_weights(study, "volume_cnn", spec), under("volume_cnn", earlier.arrays)
+    fresh = {name for name in start if not np.array_equal(start[name], old[name])}
+    assert fresh == {"age", "head.1.weight", "head.1.bias"}

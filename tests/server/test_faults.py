@@ -1,6 +1,7 @@
 """Whole studies in one process, with sites that fail, come late, change, or hold back."""
 
 import errno
+import json
 import os
 import shutil
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from glioma_client.cohort.folder import read_cohort
+from glioma_client.cohort.holdings import LISTING_FILE
 from glioma_client.site.handlers import training
 from glioma_client.site.policy import Policy, write_policy
 from glioma_common.arrays import to_bytes
@@ -27,6 +29,12 @@ def four_sites(cohort, folder, **changes):
     local = LocalStudy(folder, cohort, plan, hospitals=hospitals)
     local.set_policies()
     return local
+
+
+def forget(site, patient):
+    listing = json.loads((site.data / LISTING_FILE).read_text())
+    del listing["patients"][patient]
+    (site.data / LISTING_FILE).write_text(json.dumps(listing))
 
 
 def hang(local, site, when):
@@ -104,6 +112,44 @@ def test_a_round_that_ruins_validation_is_rolled_back(cohort, tmp_path, ruined):
     assert np.abs(study.model.arrays["attention/classify.bias"]).max() < 1
 
 
+def test_a_site_with_a_higher_loss_rolls_back_one_round_and_not_all(cohort, tmp_path):
+    local = LocalStudy(
+        tmp_path, cohort, tiny_plan(only=["attention"], attention={"training": {"rounds": 6}})
+    )
+    real_sum = local.federation.sum
+
+    def harder(request, arrays=None):
+        total = real_sum(request, arrays)
+        if isinstance(request, Train) and request.round >= 2:
+            total["validation/loss"] += 10 * total["validation/patients"]
+        return total
+
+    local.federation.sum = harder
+    assert len(local.run().record.losses["attention"]) == 5
+
+
+def test_a_class_at_two_sites_costs_only_the_linear_model_and_its_own_prototypes(cohort, tmp_path):
+    plan = tiny_plan(only=["prototypes", "attention", "slide_linear"])
+    hospitals = design.hospitals_by(read_cohort(cohort, plan.task), "site")
+    hospitals["site-1"] = [case for case in hospitals["site-1"] if case.entry.label != 1]
+    local = LocalStudy(tmp_path, cohort, plan, hospitals=hospitals)
+    local.set_policies()
+    study = local.run()
+    assert study.model.manifest.members("slide") == ["prototypes", "attention"]
+    assert "the class oligodendroglioma" in study.record.skipped["slide_linear"]
+
+
+def test_a_second_study_with_one_patient_fewer_fits_on_the_same_inputs(cohort, tmp_path):
+    local = LocalStudy(tmp_path, cohort, tiny_plan(only=["descriptors"]))
+    local.set_policies()
+    first = to_bytes(local.run().model.arrays)
+    gone = next(c for c in local.hospitals["site-1"] if c in local.cases("train") and c.has_mri)
+    forget(local.sites["site-1"], gone.id)
+    shutil.rmtree(tmp_path / "checkpoints")
+    local.restart()
+    assert to_bytes(local.run().model.arrays) == first
+
+
 def test_what_too_few_sites_hold_is_left_out_with_the_setting_to_consent(cohort, tmp_path):
     local = LocalStudy(tmp_path, cohort, tiny_plan(only=["slice_cnn", "descriptors", "attention"]))
     write_policy(local.sites["site-3"].home.policy, Policy(modalities=("mri",)))
@@ -153,7 +199,7 @@ def test_a_statistic_changes_only_once_five_patients_have(cohort, tmp_path, caps
     local.study.save()
     before = patients()
     for gone, row in enumerate(read_rows(data / "cases.csv")[:5], start=1):
-        shutil.move(data / row["id"], tmp_path / row["id"])
+        forget(local.sites["site-1"], row["id"])
         assert patients() == (before if gone < 5 else before - 5)
     said = capsys.readouterr().out
     assert "4 patients, such as" in said

@@ -69,7 +69,7 @@ def test_validation_patients_shape_neither_the_graph_nor_the_gan(trained, cohort
     assert to_bytes(generators[0]) == to_bytes(generators[1])
     for site in kept:
         for name in ("estimated-labels.csv", "synthetic.safetensors"):
-            files = [folder_of(each, site) / name for each in (local, trained)]
+            files = [next(folder_of(each, site).rglob(name)) for each in (local, trained)]
             assert files[0].read_bytes() == files[1].read_bytes()
 
 
@@ -87,7 +87,9 @@ def test_estimates_and_synthetic_patients_stay_at_the_site(trained):
     for site, cases in trained.hospitals.items():
         training = {case.id for case in cases if trained.splits[case.id] == "train"}
         estimated = {r["id"] for r in read_rows(folder_of(trained, site) / "estimated-labels.csv")}
-        kept = from_bytes((folder_of(trained, site) / "synthetic.safetensors").read_bytes())
+        kept = from_bytes(
+            next(folder_of(trained, site).rglob("synthetic.safetensors")).read_bytes()
+        )
         sources = {name.partition("/")[0] for name in kept}
         assert set() < estimated < training
         assert set() < sources < training

@@ -1,6 +1,7 @@
 """From a patient's files to what a model's predictors see, through the site's cache."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from glioma_client.mri.scan import Scan, scan_arrays
 from glioma_client.mri.volumes import Volumes
 from glioma_client.slides.bag import Bag
 from glioma_client.slides.features import difference, kind_of, read_feature_file
+from glioma_client.slides.formats import companions
 from glioma_client.slides.reader import open_slide
 from glioma_client.slides.sampling import Patches, sample_patches
 from glioma_common.arrays import Array, Arrays, digest_of, under
@@ -70,7 +72,7 @@ class Intake:
                 patches = sample_patches(slide, self.patches)
             return make(patches)
 
-        key = f"{settings}/{self.patches.model_dump_json()}/{case.entry.mpp}"
+        key = f"{settings}/{self.patches.model_dump_json()}/{case.entry.mpp}/{companions(path)}"
         return cached(self.cache, {"slide": path}, key, sampled)
 
     def scan(self, case: Case) -> Scan | None:
@@ -79,7 +81,7 @@ class Intake:
         def make(imaging: Imaging) -> Arrays:
             return scan_arrays(imaging.masked, self.slices) if imaging.masked.tumour.any() else {}
 
-        key = self.slices.model_dump_json() + ("" if case.has_mask else self._segmenter_key)
+        key = self.slices.model_dump_json() + ("" if case.has_mask else self.segmenter_key)
         return Scan.of(arrays) if (arrays := self.from_mri(case, key, make)) else None
 
     def segmentation(self, case: Case) -> tuple[float, Array | None]:
@@ -88,13 +90,16 @@ class Intake:
         def make(imaging: Imaging) -> Arrays:
             found = imaging.predicted
             arrays = {"ml": np.array(found.tumour.sum() * found.spacing_mm.prod() / 1000)}
-            if case.has_mask:
+            # A mask that cannot be used is no miss of the segmenter's. `scan` names its fault.
+            with suppress(GliomaError):
+                if not case.has_mask:
+                    return arrays
                 shared = np.isin(REGIONS, [*set(found.regions) & set(imaging.supplied.regions)])
                 scores = dice_scores(imaging.supplied.labels, found.labels)
                 arrays["dice"] = np.where(shared, scores, np.nan)
             return arrays
 
-        arrays = self.from_mri(case, f"segmentation/{self._segmenter_key}", make)
+        arrays = self.from_mri(case, f"segmentation/{self.segmenter_key}", make)
         return float(arrays["ml"]), arrays.get("dice")
 
     def slide_sources(self, case: Case) -> list[Path]:
@@ -106,10 +111,13 @@ class Intake:
         assert self.feature_files
         if not case.feature_files:
             raise GliomaError("the model reads feature files (.h5), not slides. Extract them.")
-        kind = kind_of(case.feature_files, case.settings.encoder)
-        if fault := difference(kind, self.feature_files, "the model"):
-            raise GliomaError(f"they have {fault}. Extract them with the study's encoder.")
         return case.feature_files
+
+    def check_features(self, case: Case, path: Path) -> None:
+        assert self.feature_files
+        kind = kind_of(path, case.settings.encoder)
+        if fault := difference(kind, self.feature_files, "the model"):
+            raise GliomaError(f"{path.name} has {fault}. Extract it with the study's encoder.")
 
     def bag(self, case: Case, path: Path) -> Bag:
         if not self.encoder:
@@ -122,7 +130,7 @@ class Intake:
                 "counts": np.array([patches.side_px, patches.corrupt]),
             }
 
-        arrays = self.from_slide(case, path, self._encoder_key, make)
+        arrays = self.from_slide(case, path, self.encoder_key, make)
         return Bag(path, arrays["features"], arrays["places"], *arrays["counts"].tolist())
 
     def _segmented(self, volumes: Volumes) -> Volumes:
@@ -144,9 +152,9 @@ class Intake:
         return fast_encoder(Encoder(self.encoder, under("encoder", self._arrays)))
 
     @cached_property
-    def _segmenter_key(self) -> str:
+    def segmenter_key(self) -> str:
         return f"{self.segmenter!r}/{digest_of(under('segmenter', self._arrays))}"
 
     @cached_property
-    def _encoder_key(self) -> str:
+    def encoder_key(self) -> str:
         return f"{self.encoder!r}/{digest_of(under('encoder', self._arrays))}"

@@ -60,10 +60,12 @@ class Patient:
 
     @cached_property
     def feature_kind(self) -> FeatureFileSpec | None:
-        if self.case.feature_files:
-            with self.noting("Slides not used"):
-                return kind_of(self.case.feature_files, self.case.settings.encoder)
-        return None
+        """That of the first feature file that can be used."""
+        kinds = []
+        for path in self.case.feature_files:
+            with self.noting("Slide not used"):
+                kinds.append(kind_of(path, self.case.settings.encoder))
+        return kinds[0] if kinds else None
 
     @cached_property
     def opened_slides(self) -> list[Path]:
@@ -83,6 +85,8 @@ class Patient:
                 sources = self.intake.slide_sources(self.case)
         for path in sources:
             with self.noting("Slide not used"):
+                if self.intake.feature_files:
+                    self.intake.check_features(self.case, path)
                 bag = self.intake.bag(self.case, path)
                 usable.append(path)
                 if bag.corrupt:

@@ -54,3 +54,10 @@ def examine_bag(network: nn.Module, patient: Patient) -> Answer:
 def embedded(network: nn.Module, features: Array) -> Array:
     vectors: Array = getattr(network, "embed")(torch.from_numpy(features)).numpy()  # noqa: B009
     return vectors
+
+
+@torch.inference_mode()
+def patch_logits(network: nn.Module, features: Array) -> Array:
+    """Of each patch taken as a slide by itself."""
+    logits: Array = network(torch.from_numpy(features)[:, None], torch.zeros(len(features))).numpy()
+    return logits[:, 0]

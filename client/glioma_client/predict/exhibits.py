@@ -7,7 +7,7 @@ import numpy as np
 
 from glioma_client.cohort.patient import Patient
 from glioma_client.mri.images import write_like
-from glioma_client.predict.members import prototype_cosines
+from glioma_client.predict.members import patch_scores
 from glioma_client.predict.pages.geojson import write_geojson
 from glioma_client.predict.pages.views import MriView, PatientView, SlideView
 from glioma_client.predict.pages.write import write_patient_page
@@ -24,17 +24,21 @@ _TELLING, _TELLING_PX, _THUMBNAIL_PX = 8, 224, 1024
 class Exhibits:
     def __init__(self, model: Model) -> None:
         self._manifest = model.manifest
-        self._cosines = prototype_cosines(model) if model.manifest.prototypes else None
+        self._scores = patch_scores(model)
 
     def write(self, folder: Path, patient: Patient, verdict: Verdict) -> None:
         manifest, case = self._manifest, patient.case
         classes = () if manifest.task.segments else manifest.task.classes
+        if (folder / "index.html").exists():
+            # An earlier run's would pass for this one's.
+            for stale in (folder / f"{case.id}_seg.nii.gz", *folder.glob("*.geojson")):
+                stale.unlink(missing_ok=True)
         if verdict.tumour_ml is not None:
             self._write_mask(folder / f"{case.id}_seg.nii.gz", patient)
         slides = []
-        if self._cosines and (answer := verdict.answers.get("slide")):
+        if answer := verdict.answers.get("slide"):
             for bag in patient.bags():
-                slides.append(self._slide(patient, bag, self._cosines(bag.features), answer.label))
+                slides.append(self._slide(patient, bag, self._scores(bag.features), answer.label))
                 write_geojson(folder / f"{bag.source.name}.geojson", slides[-1], classes)
         view = PatientView(
             id=case.id,
@@ -72,11 +76,11 @@ class Exhibits:
             whole_only="core" not in volumes.regions,
         )
 
-    def _slide(self, patient: Patient, bag: Bag, cosines: Array, label: int) -> SlideView:
+    def _slide(self, patient: Patient, bag: Bag, scores: Array, label: int) -> SlideView:
         """The telling patches are those that vote for the answer by the widest margin."""
-        votes = cosines.argmax(1)
+        votes = scores.argmax(1)
         voters = np.flatnonzero(votes == label)
-        margins = cosines[voters, label] - np.delete(cosines[voters], label, 1).max(1)
+        margins = scores[voters, label] - np.delete(scores[voters], label, 1).max(1)
         thumbnail, size_px, telling = None, None, []
         pictured = [p for p in patient.case.slide_files if bag.source in (p, p.with_suffix(".h5"))]
         if pictured and bag.places is not None:

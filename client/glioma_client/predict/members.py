@@ -6,6 +6,8 @@ Networks are imported late, so that a model without any predicts without loading
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from glioma_client.cohort.patient import Patient
 from glioma_client.learning.prototypes import cosines, vote
 from glioma_common import logistic
@@ -94,6 +96,30 @@ def prototype_cosines(model: Model) -> Callable[[Array], Array]:
     return lambda features: cosines(
         vectors(features), model.arrays["prototypes/means"], spec.counts
     )
+
+
+def patch_scores(model: Model) -> Callable[[Array], Array]:
+    """[patch, class, and last irrelevant], from the first slide predictor that the model has."""
+    if model.manifest.prototypes:
+        return prototype_cosines(model)
+
+    def scores(features: Array) -> Array:
+        if spec := model.manifest.attention:
+            from glioma_client.learning.bags import patch_logits
+            from glioma_common.networks.table import build_network
+
+            found = patch_logits(
+                build_network(spec, under("attention", model.arrays)).eval(), features
+            )
+        else:
+            fit, ageless = (
+                under("slide_linear", model.arrays),
+                np.pad(features, [(0, 0), (0, 1)], constant_values=np.nan),
+            )
+            found = logistic.standardise(ageless, fit["mean"], fit["scale"]) @ fit["coefficients"]
+        return np.pad(found, [(0, 0), (0, 1)], constant_values=-np.inf)
+
+    return scores
 
 
 def _prototypes(model: Model, fold_of: Fold) -> Member:

@@ -50,6 +50,9 @@ class Predictor:
         found_ml, dice = None, self._dice_of_failure(patient)
         with patient.noting("MRI not used" if not case.has_mask else "MRI not segmented"):
             found_ml, dice = patient.intake.segmentation(case)
+        if case.has_mask and dice is None:
+            with patient.noting("MRI not used"):
+                patient.intake.imaging(case).supplied  # noqa: B018 - raises, with the mask's fault
         notes = [*patient.problems, *verdict.notes]
         if found_ml == 0:
             notes.append(

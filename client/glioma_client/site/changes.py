@@ -12,7 +12,6 @@ from glioma_common.terminal import say
 
 
 class _Cohort(Stored):
-    beginning: str
     patients: dict[str, str]
 
 
@@ -29,11 +28,11 @@ def fingerprint_of(case: Case, split: Split) -> str:
     return digest.hexdigest()[:24]
 
 
-def changed_since(folder: Path, beginning: str, now: dict[str, str]) -> bool:
-    path = folder / "cohort.json"
-    if not path.exists() or (then := read_json(_Cohort, path)).beginning != beginning:
-        write_json(path, _Cohort(beginning=beginning, patients=now), private=True)
+def changed_since(path: Path, now: dict[str, str]) -> bool:
+    if not path.exists():
+        write_json(path, _Cohort(patients=now), private=True)
         return False
+    then = read_json(_Cohort, path)
     kinds = {
         "added": now.keys() - then.patients.keys(),
         "removed": then.patients.keys() - now.keys(),

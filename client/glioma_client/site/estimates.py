@@ -28,14 +28,14 @@ class _Estimates(Stored):
 
 
 def save_estimates(site: Site, estimates: dict[str, Label]) -> None:
-    write_json(site.folder / _ESTIMATES, _Estimates(patients=estimates), private=True)
+    write_json(site.work / _ESTIMATES, _Estimates(patients=estimates), private=True)
 
 
 def training_labels(site: Site, *, estimated: bool) -> list[tuple[Label, Patient]]:
     """The labelled training patients and, if asked, those with an estimated label."""
     # A site that came after the propagation has none.
-    estimated = estimated and (site.folder / _ESTIMATES).exists()
-    labels = read_json(_Estimates, site.folder / _ESTIMATES).patients if estimated else {}
+    estimated = estimated and (site.work / _ESTIMATES).exists()
+    labels = read_json(_Estimates, site.work / _ESTIMATES).patients if estimated else {}
     labels |= {p.case.id: Label(label=label, weight=1) for label, p in site.labelled("train")}
     return [(labels[p.case.id], p) for p in site.patients("train") if p.case.id in labels]
 
@@ -45,12 +45,12 @@ def save_synthetic(site: Site, by_source: Mapping[str, Scan]) -> None:
     for patient, scan in by_source.items():
         arrays[f"{patient}/slices"] = scan.slices
         arrays[f"{patient}/present"] = np.isin(SEQUENCES, scan.sequences)
-    write_file(site.folder / _SYNTHETIC, to_bytes(arrays), private=True)
+    write_file(site.work / _SYNTHETIC, to_bytes(arrays), private=True)
 
 
 def load_synthetic(site: Site) -> dict[str, Scan]:
     """The synthetic patients that passed the check, by the id of their source."""
-    arrays = from_bytes(path.read_bytes()) if (path := site.folder / _SYNTHETIC).exists() else {}
+    arrays = from_bytes(path.read_bytes()) if (path := site.work / _SYNTHETIC).exists() else {}
     return {
         name: replace(
             patient.scan,

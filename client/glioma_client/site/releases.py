@@ -39,11 +39,13 @@ class Releases:
 
     def check(self, attempt: Attempt) -> None:
         """Before any work is done for it."""
-        if (
-            attempt.roster.get(self._keyring.site) != self._keyring.public
-            or self._minimum not in attempt.minimums
-        ):
-            raise RefusedError(Refusal.GREET_AGAIN, "The roster has this site's old key or policy.")
+        if self._minimum not in attempt.minimums:
+            raise RefusedError(Refusal.GREET_AGAIN, "The roster has this site's old policy.")
+        self._check_roster(attempt)
+
+    def _check_roster(self, attempt: Attempt) -> None:
+        if attempt.roster.get(self._keyring.site) != self._keyring.public:
+            raise RefusedError(Refusal.GREET_AGAIN, "The roster has this site's old key.")
         roster = tuple(sorted(attempt.roster))
         if self._unmasked.get(attempt.sum, roster) != roster:
             raise RefusedError(
@@ -89,7 +91,7 @@ class Releases:
 
     def seeds(self, unmask: Unmask) -> Sent:
         """Only if every site on the roster has uploaded, and every contributor's policy is met."""
-        self.check(attempt := unmask.attempt)
+        self._check_roster(attempt := unmask.attempt)
         context, shape = attempt.context(), (len(attempt.parts), 1 + len(attempt.minimums))
         try:
             notes = {

@@ -1,5 +1,7 @@
 """What a running site knows between requests."""
 
+import hashlib
+import shutil
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -41,6 +43,10 @@ class Site:
         self.terms, self.beginning = terms, beginning
         self.folder = home.study(membership)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.work = self.folder / "work" / hashlib.sha256(beginning.encode()).hexdigest()[:16]
+        """For what is void if the study begins anew."""
+        for earlier in set(self.work.parent.glob("*")) - {self.work}:
+            shutil.rmtree(earlier)
         self.classes = len(terms.task.classes)
         self._held: dict[Hashable, Any] = {}
         self._splits_remembered = False
@@ -91,7 +97,7 @@ class Site:
     @cached_property
     def has_changed(self) -> bool:
         """Since the study began."""
-        return changed_since(self.folder, self.beginning, self.fingerprints(SPLITS))
+        return changed_since(self.work / "cohort.json", self.fingerprints(SPLITS))
 
     @cached_property
     def _fingerprints(self) -> dict[Split, dict[str, str]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,22 +26,15 @@ def encoder_tag(name: object) -> int:
     return 1 + int.from_bytes(hashlib.sha256(letters.encode()).digest()) % (ENCODER_TAGS - 1)
 
 
-def kind_of(files: Sequence[Path], site_encoder: str | None) -> FeatureFileSpec:
-    """Check every value in a patient's files, so that no later stage trips over one."""
-    kinds = {}
-    for path in files:
-        with _features(path) as features:
-            declared = features.attrs.get("encoder") or features.file.attrs.get("encoder")
-            tag = encoder_tag(declared or site_encoder)
-            kinds[path.name] = FeatureFileSpec(width=features.shape[1], encoder_tag=tag)
-            for start in range(0, len(features), _ROWS_AT_ONCE):
-                if not np.isfinite(features[start : start + _ROWS_AT_ONCE]).all():
-                    raise GliomaError(f"{path.name} holds NaN or infinity. Extract it again.")
-    first = max(kinds, key=lambda name: kinds[name].encoder_tag)
-    for name, kind in kinds.items():
-        if fault := difference(kind, kinds[first], first):
-            raise GliomaError(f"{name} has {fault}. Extract all slides with one encoder.")
-    return kinds[first]
+def kind_of(path: Path, site_encoder: str | None) -> FeatureFileSpec:
+    """Checks every value, so that no later stage trips over one."""
+    with _features(path) as features:
+        for start in range(0, len(features), _ROWS_AT_ONCE):
+            if not np.isfinite(features[start : start + _ROWS_AT_ONCE]).all():
+                raise GliomaError(f"{path.name} holds NaN or infinity. Extract it again.")
+        declared = features.attrs.get("encoder") or features.file.attrs.get("encoder")
+        tag = encoder_tag(declared or site_encoder)
+        return FeatureFileSpec(width=features.shape[1], encoder_tag=tag)
 
 
 def difference(kind: FeatureFileSpec, wanted: FeatureFileSpec, other: str) -> str | None:

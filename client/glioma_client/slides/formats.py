@@ -36,3 +36,15 @@ def _slide_series(path: Path) -> str | None:
     except OpenSlideError:
         # Still a slide: reading it will name the fault.
         return ""
+
+
+def companions(path: Path) -> list[tuple[str, int, int]]:
+    """Name, size and time of the other files in which a slide of several keeps its pixels."""
+    if (suffix := path.suffix.lower()) == ".mrxs":
+        files = path.with_suffix("").glob("*")
+    elif suffix in (".vms", ".vmu", *_DICOM_SUFFIXES):
+        files = path.parent.glob("*")
+    else:
+        return []
+    stats = {file.name: file.stat() for file in sorted(files) if file.is_file()}
+    return [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]

@@ -5,6 +5,7 @@ until it answers another, so it costs one deadline and not one in every round.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from flwr.app import RecordDict
@@ -17,6 +18,8 @@ from glioma_server.federation.post import Post, Refused
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
 _USUAL_FEWEST = 3
+_DEADLINES_OF_REST, _MOST_DOUBLINGS = 2, 3
+_DEADLINES_FOR_LONG_WORK = 24
 LATE = "missed the deadline"
 
 Watch = Callable[[Mapping[str, str], str | None], object]
@@ -31,12 +34,19 @@ class Attendance:
         settings: FederationSettings,
         members: Iterable[str],
         watch: Watch = lambda states, obstacle: None,
+        online: Callable[[], Collection[str]] = set,
     ) -> None:
         self.post, self._study, self._settings, self._watch = post, study, settings, watch
+        self._online = online
         self.members = set(members)
         """The sites that have begun the study or joined it since, and are not revoked."""
         self.present: dict[str, Greeting] = {}
         self.away: dict[str, str] = {}
+        self.refusing: set[str] = set()
+        """Sites that cannot answer the present request, though they may the next."""
+        self._failed_now: set[str] = set()
+        self._failures: Counter[str] = Counter()
+        self._resting_until: dict[str, float] = {}
         self.everyone = settings.quorum == "all"
 
     @property
@@ -49,19 +59,25 @@ class Attendance:
         own = members if self.everyone else asked if isinstance(asked, int) else usual
         return max(own, 1, *(greeting.minimum.sites for greeting in self.present.values()))
 
-    def roster(self, without: Collection[str] = ()) -> dict[str, Greeting]:
+    def next_request(self) -> None:
+        self.refusing, self._failed_now = set(), set()
+
+    def roster(self) -> dict[str, Greeting]:
         """Wait for a quorum, and then one deadline for the members not known to be away."""
         since = None
         for _ in self.waiting():
             ready = {
-                site: self.present[site] for site in sorted(self.present) if site not in without
+                site: self.present[site]
+                for site in sorted(self.present)
+                if site not in self.refusing
             }
             expected = self.members - self.present.keys() - self.away.keys()
             if len(ready) < self.quorum():
                 since = None
                 self.report({}, self._obstacle(ready))
             elif not expected:
-                return ready
+                reliable = {site: hello for site, hello in ready.items() if not self._rests(site)}
+                return reliable if len(reliable) >= self.quorum() else ready
             elif time.monotonic() - (since := since or time.monotonic()) > self.deadline_seconds:
                 for site in expected:
                     self.dismiss(site, LATE)
@@ -75,28 +91,33 @@ class Attendance:
         *,
         enough: int | None = None,
         patience: float | None = None,
+        long_work: bool = False,
     ) -> Iterator[tuple[str, RecordDict | Refused | None]]:
         """Each site's reply as it comes. None for a site that was revoked, or is dismissed as late.
 
         The deadline, or else `patience`, runs from the moment that `enough` sites (a quorum) have
-        replied. Until then no site is given up, since the study could not go on without it.
+        replied. Until then no site is given up, since the study could not go on without it. For
+        `long_work`, sites whose heartbeat goes on get several deadlines.
         """
         self.post.send(contents)
-        awaited, replied, since = set(contents), 0, None
+        awaited, since = set(contents), None
         try:
             for _ in self.waiting(busy=awaited):
                 for site in sorted(awaited):
-                    if (reply := self.post.receive(site)) is not None or site not in self.members:
+                    if (reply := self.post.receive(site)) is not None or not self.post.awaits(site):
                         awaited.remove(site)
-                        replied += isinstance(reply, RecordDict)
                         yield site, reply
                 if not awaited:
                     return
                 states = dict.fromkeys(contents, "replied") | dict.fromkeys(awaited, "working")
-                if replied + self._spare(contents) < (self.quorum() if enough is None else enough):
+                # Those that have replied, and those that have come since and could stand in.
+                able = self.present.keys() - awaited - self.refusing
+                if len(able) < (self.quorum() if enough is None else enough):
                     self.report(states)
                 elif time.monotonic() - (since := since or time.monotonic()) > (
                     self.deadline_seconds if patience is None else patience
+                ) * (
+                    _DEADLINES_FOR_LONG_WORK if long_work and awaited & set(self._online()) else 1
                 ):
                     yield from ((site, None) for site in sorted(awaited))
                     return
@@ -107,6 +128,12 @@ class Attendance:
                 self.post.withdraw(site)
 
     def dismiss(self, site: str, cause: str) -> None:
+        if site in self.present:
+            self._failed_now.add(site)
+            # One that keeps failing, or is always late, must not cost a deadline in every round.
+            rest = _DEADLINES_OF_REST * (2 ** self._failures[site] - 1) * self.deadline_seconds
+            self._resting_until[site] = time.monotonic() + rest
+            self._failures[site] = min(self._failures[site] + 1, _MOST_DOUBLINGS)
         self.forget(site)
         if site in self.post.nodes() and self.away.get(site) != cause:
             self.away[site] = cause
@@ -130,9 +157,8 @@ class Attendance:
         usual = dict.fromkeys(self.members, "expected") | dict.fromkeys(self.present, "ready")
         self._watch(usual | dict.fromkeys(self.away, "away") | dict(states), obstacle)
 
-    def _spare(self, asked: Collection[str]) -> int:
-        """Sites that have come since, and could stand in."""
-        return len(self.present.keys() - set(asked))
+    def _rests(self, site: str) -> bool:
+        return site in self._failed_now or time.monotonic() < self._resting_until.get(site, 0)
 
     def _greet(self, busy: Collection[str]) -> None:
         enrolled = self.post.nodes()

@@ -20,6 +20,10 @@ Take = Callable[[str, RecordDict], None]
 """Uses a site's reply, or raises KeyError or ValueError."""
 
 
+class NoQuorumLeftError(GliomaError):
+    """Too many sites cannot give a usable reply to this request."""
+
+
 @dataclass
 class Minutes:
     """What happened under the verb in one stage."""
@@ -35,8 +39,6 @@ class Exchange:
     def __init__(self, attendance: Attendance, terms: Terms, beginning: str) -> None:
         self.attendance, self.terms, self._beginning = attendance, terms, beginning
         self.minutes = Minutes()
-        self.refusing: set[str] = set()
-        """Sites that cannot answer the present request, though they may the next."""
         self._kept: Model | None = None
         self._kept_digest = ""
 
@@ -61,21 +63,28 @@ class Exchange:
         enough: int | None = None,
     ) -> None:
         """The deadline runs once `enough` sites have replied: by default, a quorum."""
+        long_work = order.request.prepares_patients
         call = wire.pack(Call(message=Ask(order=order, attempt=attempt)), arrays)
-        if (behind := self._send(sites, call, take, enough)) and self._kept:
+        if (behind := self._send(sites, call, take, enough, long_work)) and self._kept:
             keep = self.order(Keep(manifest=self._kept.manifest, afresh=True))
             parts = wire.pack(
                 Call(message=Ask(order=keep, attempt=None)), self._kept.preparer_arrays()
             )
             self._send(behind, parts, lambda site, content: None, 0)
-            self._send(behind & self.attendance.present.keys(), call, take, 0)
+            self._send(behind & self.attendance.present.keys(), call, take, 0, long_work)
 
     def _send(
-        self, sites: Collection[str], call: RecordDict, take: Take, enough: int | None
+        self,
+        sites: Collection[str],
+        call: RecordDict,
+        take: Take,
+        enough: int | None,
+        long_work: bool = False,
     ) -> set[str]:
         """Returns the sites that are only behind."""
         attendance, behind, causes = self.attendance, set(), {}
-        for site, reply in attendance.replies(dict.fromkeys(sites, call), enough=enough):
+        calls = dict.fromkeys(sites, call)
+        for site, reply in attendance.replies(calls, enough=enough, long_work=long_work):
             if reply is None:
                 attendance.dismiss(site, LATE)
             elif not isinstance(reply, Refused):
@@ -91,11 +100,11 @@ class Exchange:
                 causes[site] = reply.cause
             else:
                 attendance.dismiss(site, reply.cause)
-        self.refusing.update(causes)
+            attendance.refusing.update(causes)
         for site, cause in causes.items():
             # Asked again it would say the same, so waiting for it cannot help.
-            if len(attendance.members - self.refusing) < attendance.quorum():
-                raise GliomaError(f"The site {site} {cause}. Its own output has the details.")
+            if len(attendance.members - attendance.refusing) < attendance.quorum():
+                raise NoQuorumLeftError(f"The site {site} {cause}. Its own output has the details.")
             if self.minutes.absences.get(site) != cause:
                 say(f"  The site {site} {cause}. The others go on without it.")
         self.minutes.absences |= causes | attendance.away

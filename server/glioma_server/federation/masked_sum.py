@@ -63,9 +63,12 @@ def seeds_of(exchange: Exchange, entry: MaskedSum) -> Seeds:
         return wire.pack(Call(message=unmask))
 
     for _ in attendance.waiting():
-        if not attendance.members & attempt.roster.keys():
+        renewed = {
+            s for s, hello in attendance.present.items() if hello.key != attempt.roster.get(s)
+        }
+        if not attendance.members & attempt.roster.keys() - renewed:
             break
-        able = [s for s, hello in attendance.present.items() if hello.key == attempt.roster.get(s)]
+        able = sorted(attendance.present.keys() - renewed)
         calls, answers = {site: call(site) for site in able}, []
         for site, reply in attendance.replies(calls, enough=1, patience=SECONDS_FOR_OTHER_SEEDS):
             if isinstance(reply, Refused):
@@ -75,7 +78,7 @@ def seeds_of(exchange: Exchange, entry: MaskedSum) -> Seeds:
         if answers:
             return answers[0]
         attendance.report({}, f"Waiting for any of {', '.join(attempt.roster)} to finish a sum")
-    raise GliomaError("Every site that could finish the last sum has been revoked.")
+    raise GliomaError("Every site that could finish the last sum is revoked, or has a new key.")
 
 
 def _usable(content: RecordDict, attempt: Attempt) -> Seeds | None:

@@ -35,6 +35,7 @@ class Post:
     def __init__(self, grid: Grid, nodes: Callable[[], Mapping[str, int]]) -> None:
         self._grid, self.nodes = grid, nodes
         self._awaited: dict[str, str] = {}
+        self._sent_to: dict[str, int] = {}
 
     def send(self, contents: Mapping[str, RecordDict]) -> None:
         nodes = self.nodes()
@@ -45,6 +46,7 @@ class Post:
             Message(contents[site], nodes[site], wire.MESSAGE_TYPE, ttl=_TIME_TO_LIVE)
             for site in known
         ]
+        self._sent_to |= {site: nodes[site] for site in known}
         self._awaited |= zip(known, self._grid.push_messages(messages), strict=True)
 
     def withdraw(self, site: str) -> None:
@@ -52,7 +54,8 @@ class Post:
             self._grid.withdraw(message)
 
     def awaits(self, site: str) -> bool:
-        return site in self._awaited
+        # A site that was revoked and invited again is another node.
+        return site in self._awaited and self._sent_to[site] == self.nodes().get(site)
 
     def receive(self, site: str) -> RecordDict | Refused | None:
         for reply in self._grid.pull_messages([self._awaited[site]] if self.awaits(site) else []):

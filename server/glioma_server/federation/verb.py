@@ -10,7 +10,7 @@ from glioma_common.arrays import Array, Arrays, Layout, fault_in, summed
 from glioma_common.errors import GliomaError
 from glioma_common.messages import Minimum, sum_id
 from glioma_common.parts import Parts
-from glioma_common.requests import Notice, Order, Request, Terms
+from glioma_common.requests import Notice, Order, Request, Terms, Train
 from glioma_common.secure.fixed_point import decode, size_of
 from glioma_common.secure.masks import add_mask
 from glioma_server.federation.attendance import Attendance
@@ -36,7 +36,7 @@ class Federation:
         self.expect_kept = self._exchange.expect_kept
         self._classes, self._last_sum = terms.task.classes, ""
         # Saves each round of a training the attempt that would find the same parts short again.
-        self._short: dict[tuple[str, ...], dict[str, Minimum]] = {}
+        self._short: dict[tuple[str | Minimum, ...], dict[str, Minimum]] = {}
 
     @property
     def minutes(self) -> Minutes:
@@ -55,7 +55,8 @@ class Federation:
 
     def sum(self, request: Request, arrays: Arrays | None = None) -> Arrays:
         """The sum of the replies of all the sites that are present: at least a quorum."""
-        arrays, self._exchange.refusing = arrays or {}, set()
+        arrays = arrays or {}
+        self.attendance.next_request()
         layout = request.reply_layout(len(self._classes), arrays)
         if isinstance(request, Notice):
             replies = self._notify_quorum(request, arrays)
@@ -64,7 +65,9 @@ class Federation:
         entry, vector = self._unmasked(order, arrays, layout, parts)
         total = decode(vector, layout)
         if fault := fault_in(total, summed(layout, len(entry.uploads))):
-            self.settle_last()
+            # A training goes on to its next round. Anything else is asked anew after a restart.
+            if not isinstance(request, Train):
+                self.settle_last()
             raise BadSumError(f"In the sum over {', '.join(entry.uploads)}, {fault}.")
         minutes = self.minutes
         minutes.sites |= entry.uploads.keys()
@@ -88,7 +91,7 @@ class Federation:
 
     def _notify_quorum(self, request: Notice, arrays: Arrays) -> list[Arrays]:
         replies: dict[str, Arrays] = {}
-        while sites := self.attendance.roster(self._exchange.refusing).keys() - replies.keys():
+        while sites := self.attendance.roster().keys() - replies.keys():
             replies |= self.notify(
                 request, arrays, sorted(sites), self.attendance.quorum() - len(replies)
             )
@@ -102,8 +105,9 @@ class Federation:
         while True:
             found = self._journal.read(name)
             while not found:
-                roster = self.attendance.roster(self._exchange.refusing)
-                short = self._short.get((kind, *roster), {})
+                roster = self.attendance.roster()
+                minimums = dict.fromkeys(greeting.minimum for greeting in roster.values())
+                short = self._short.get((kind, *roster, *minimums), {})
                 attempt = new_attempt(name, roster, tuple(parts), tuple(short))
                 if whole := gather(self._exchange, order, arrays, attempt, size_of(layout)):
                     found = MaskedSum(attempt=attempt, uploads=whole[0], short=short), whole[1]
@@ -117,7 +121,9 @@ class Federation:
             for part, minimum in seeds.short.items():
                 if parts[part].content is None:
                     raise WithheldError(_shortfall(part, minimum))
-            self._short[(kind, *entry.attempt.roster)] = entry.short | seeds.short
+            self._short[(kind, *entry.attempt.roster, *entry.attempt.minimums)] = (
+                entry.short | seeds.short
+            )
 
 
 def _shortfall(part: str, minimum: Minimum) -> str:

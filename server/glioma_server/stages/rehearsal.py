@@ -16,7 +16,7 @@ from glioma_server.stages import attention, fusion, gan, propagation, refinement
 from glioma_server.stages import slice_cnn as slices
 from glioma_server.stages import slide_encoder as encoding
 from glioma_server.stages.order import LEARNING
-from glioma_server.stages.skip import SkipStage, require_trainable
+from glioma_server.stages.skip import SkipStage, require_trainable, slide_source
 from glioma_server.stages.volume_cnn import volume_cnn_request
 from glioma_server.study.state import Study
 
@@ -54,7 +54,19 @@ def rehearse(study: Study, federation: Federation) -> None:
         else:
             seconds += (own := outline.gflop / gigaflops + outline.rounds * _SECONDS_PER_ROUND)
             say(f"  {name}: {outline.sizes}" + f" (about {_rounded(own)})" * (own >= 60))
+    _warn_of_thin_classes(study, federation)
     say(f"Roughly {_rounded(seconds)} in all, and more over a slow network or with uneven sites.")
+
+
+def _warn_of_thin_classes(study: Study, federation: Federation) -> None:
+    asked = max(greeting.minimum.sites for greeting in federation.attendance.present.values())
+    for holding, parts in (("mri", "descriptors"), ("slide", "slide_linear and its prototypes")):
+        for name, sites in zip(study.plan.task.classes, study.census.sites(holding), strict=True):
+            if 0 < sites < asked:
+                say(
+                    f"  Only {sites} sites hold {name} for {parts}, which will be left out unless "
+                    "their `fewest_sites` allows that."
+                )
 
 
 def _rounded(seconds: float) -> str:
@@ -134,7 +146,7 @@ def _volume_cnn(study: Study) -> Outline:
 
 
 def _slide_encoder(study: Study) -> Outline:
-    if encoding.slide_source(study) == "feature_files":
+    if slide_source(study) == "feature_files":
         study.model = study.model.with_part("feature_files", kind := study.census.feature_files())
         return Outline(f"the sites' feature files, of {kind.width} features per patch")
     (spec, weights), settings = encoding.starting_encoder(study), study.plan.encoder

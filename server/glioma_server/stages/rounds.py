@@ -13,6 +13,7 @@ from glioma_common.plan import Training
 from glioma_common.requests import Train
 from glioma_common.schema import Stored
 from glioma_common.terminal import say
+from glioma_server.federation.exchange import NoQuorumLeftError
 from glioma_server.federation.update_rules import UpdateRule, update_rule
 from glioma_server.federation.verb import BadSumError, Federation, WithheldError
 from glioma_server.stages.skip import SkipStage
@@ -34,7 +35,11 @@ class _Rounds(Stored):
     validation: float | None = None
     """The loss of the last weights that were accepted."""
     rolled_back: int = 0
+    unchecked: bool = False
+    """Whether the weights have moved since the last that were accepted."""
     sites: set[str] = set()
+    absences: dict[str, str] = {}
+    withheld: dict[str, str] = {}
 
     def is_ruin(self, total: Arrays) -> bool:
         now = _validation_loss(total)
@@ -43,7 +48,7 @@ class _Rounds(Stored):
         return now > _RUIN_FACTOR * self.validation + _RUIN_MARGIN
 
     def accept(self, total: Arrays) -> None:
-        self.validation = _validation_loss(total)
+        self.validation, self.unchecked = _validation_loss(total), True
         self.losses.append(float(total["loss"] / total["patients"]))
 
 
@@ -71,9 +76,10 @@ def starting_weights(study: Study, part: str, spec: "Spec") -> Arrays:
         for name, array in under(part, earlier.arrays).items()
         if name in weights and array.shape == weights[name].shape
     }
-    if part != "segmenter" and earlier.manifest.task != study.plan.task:
-        classes = len(study.plan.task.classes)
-        fitting = {name: array for name, array in fitting.items() if classes not in array.shape}
+    if hasattr(spec, "classes") and earlier.manifest.task != study.plan.task:
+        # What belongs to the classes is what changes its shape with their number.
+        other = initial_weights(spec.model_copy(update={"classes": spec.classes + 1}), 0)
+        fitting = {name: a for name, a in fitting.items() if a.shape == other[name].shape}
     say(f"  {part}: {len(fitting)} of {len(weights)} arrays start from the earlier model's")
     return weights | fitting
 
@@ -85,33 +91,42 @@ def train_in_rounds(
     rule = update_rule(request.training.update_rule)
     checkpoint = study.checkpoints / f"{name}.rounds"
     memory: Arrays = {}
-    done, earlier = _Rounds(), weights
+    done, earlier, minutes = _Rounds(), weights, federation.minutes
     if saved := load_checkpoint(checkpoint, _Rounds):
         done, arrays = saved
         weights, earlier, memory = (under(key, arrays) for key in ("weights", "earlier", "memory"))
-        federation.minutes.sites |= done.sites
+        minutes.sites |= done.sites
+        minutes.absences |= done.absences
+        minutes.withheld |= done.withheld
+        federation.attendance.members |= done.sites & federation.attendance.post.nodes().keys()
         say(f"  resuming after round {done.asked}")
     # The weights of the last round are checked in one more, which trains nothing.
     for index in study.board.rounds(name, done.asked, request.training.rounds, extra=1):
+        total: Arrays | None = None
         try:
             total = federation.sum(request.model_copy(update={"round": index}), weights)
         except BadSumError as error:
             say(f"  round {index + 1} is dropped. {error}")
-            total = None
-        except WithheldError as reason:
-            if not done.losses:
-                raise SkipStage(str(reason)) from None
-            study.record.skipped[f"{name}: its rounds from {index + 1}"] = str(reason)
-            break
+        except (WithheldError, NoQuorumLeftError) as error:
+            # Weights that no site can train from may be the last round's fault.
+            if not done.unchecked and isinstance(error, NoQuorumLeftError):
+                raise
+            if not done.unchecked:
+                if not done.losses:
+                    raise SkipStage(str(error)) from None
+                study.record.skipped[f"{name}: its rounds from {index + 1}"] = str(error)
+                break
         if total and not index and not total["patients"]:
             raise SkipStage("no site has enough patients to train on")
-        if total and done.is_ruin(total):
-            say(f"  round {index} ruined the loss on validation patients, and is rolled back")
-            weights, memory, done.rolled_back = earlier, {}, done.rolled_back + 1
+        if done.unchecked and (not total or done.is_ruin(total)):
+            say(f"  round {index} ruined the validation loss or the next round, and is rolled back")
+            weights, memory = earlier, {}
+            done.rolled_back, done.unchecked = done.rolled_back + 1, False
         elif total and total["patients"]:
             done.accept(total)
             earlier, (weights, memory) = weights, apply_update(weights, memory, total, rule)
-        done.asked, done.sites = index + 1, federation.minutes.sites
+        done.asked, done.sites = index + 1, minutes.sites
+        done.absences, done.withheld = minutes.absences, minutes.withheld
         kept = prefixed("weights", weights) | prefixed("earlier", earlier)
         save_checkpoint(checkpoint, done, kept | prefixed("memory", memory))
         federation.settle_last()
@@ -120,7 +135,7 @@ def train_in_rounds(
     study.record.losses[name] = losses
     if done.rolled_back:
         study.conclude(
-            f"{name}: its rounds", f"rolled back {done.rolled_back} that ruined validation"
+            f"{name}: its rounds", f"rolled back {done.rolled_back} that ruined the model"
         )
     say(f"  {name}: loss from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} rounds")
     return weights

@@ -62,6 +62,9 @@ def segmenter_request(study: Study) -> TrainSegmenter | None:
             "be summed. To take an earlier model's segmenter, start the study with --from MODEL"
         )
     regions = tuple(name for name in REGIONS if census.training(name) >= _FEWEST_MASKS)
+    # Training would cost it the regions that these masks lack, for most of the patients.
+    if earlier and set(earlier.regions) - set(regions) and census.training("unmasked") > masks:
+        return None
     held = {*census.sequences(labelled=False), *(earlier.sequences if earlier else ())}
     learned = {"regions": regions, "sequences": tuple(name for name in SEQUENCES if name in held)}
     spec = SegmenterSpec(**(dict(earlier) if earlier else _sizes(study)) | learned)

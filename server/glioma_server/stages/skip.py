@@ -44,3 +44,16 @@ def require_classes(study: Study, holding: str) -> None:
         raise SkipStage(f"no labelled training patient has {_MODALITIES[holding]}")
     if np.count_nonzero(patients) < 2:
         raise SkipStage(f"the training patients with {_MODALITIES[holding]} are of one class")
+
+
+def slide_source(study: Study) -> str:
+    plan, census = study.plan, study.census
+    if not plan.reads("slide"):
+        raise SkipStage("the plan asks for no slide predictor")
+    require_classes(study, "slide")
+    commoner = max(
+        "slide_files", "feature_files", key=lambda kind: census.per_class("train", kind).sum()
+    )
+    source = plan.encoder.source or commoner
+    require_classes(study, source)
+    return source

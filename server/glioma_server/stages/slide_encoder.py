@@ -6,9 +6,10 @@ from glioma_common.arrays import Arrays, under
 from glioma_common.encoder_spec import EncoderSpec
 from glioma_common.errors import GliomaError
 from glioma_common.requests import TrainEncoder
+from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.rounds import train_in_rounds
-from glioma_server.stages.skip import SkipStage, require_classes
+from glioma_server.stages.skip import SkipStage, slide_source
 from glioma_server.stages.survey import hand_over, survey_again
 from glioma_server.study.census import balanced_weights
 from glioma_server.study.state import Study
@@ -31,26 +32,17 @@ def slide_encoder(study: Study, federation: Federation) -> None:
     study.conclude("slide_encoder", found)
 
 
-def slide_source(study: Study) -> str:
-    plan, census = study.plan, study.census
-    if not plan.reads("slide"):
-        raise SkipStage("the plan asks for no slide predictor")
-    require_classes(study, "slide")
-    commoner = max("slide_files", "feature_files", key=census.training)
-    source = plan.encoder.source or commoner
-    require_classes(study, source)
-    return source
-
-
 def starting_encoder(study: Study) -> tuple[EncoderSpec, Arrays]:
     """Only the coordinator ever loads pretrained weights: sites may have no internet."""
     plan, settings = study.plan, study.plan.encoder
     if study.earlier and (spec := study.earlier.manifest.encoder):
-        if spec.size_px != plan.patches.size_px:
+        theirs, ours = study.earlier.manifest.patches, plan.patches
+        if (theirs.size_px, theirs.um_per_px) != (ours.size_px, ours.um_per_px):
             raise GliomaError(
-                f"The earlier model's encoder takes patches of {spec.size_px} px, but the plan has "
-                f"{plan.patches.size_px}. Copy `patches` from that model's manifest into the plan."
+                f"The earlier model's encoder takes {theirs.size_px} px at {theirs.um_per_px} "
+                "micrometres each. Set the same under [patches] in the plan."
             )
+        say(f"  the encoder is the earlier model's {spec.architecture}")
         spec = spec.model_copy(update={"trained_blocks": settings.trained_blocks})
         return spec, under("encoder", study.earlier.arrays)
     from glioma_server.study.pretrained import load_encoder

@@ -1,11 +1,13 @@
 """Count what the federation holds. Later stages size themselves from it."""
 
+from contextlib import suppress
+
 from glioma_common.arrays import Arrays, prefixed, under
-from glioma_common.requests import Keep, Survey
+from glioma_common.requests import CheckFeatures, Keep, Survey
 from glioma_common.tasks import SPLITS
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation, WithheldError
-from glioma_server.stages.skip import NothingToLearnError
+from glioma_server.stages.skip import NothingToLearnError, SkipStage, slide_source
 from glioma_server.study.state import Study
 
 
@@ -29,6 +31,12 @@ def survey(study: Study, federation: Federation) -> None:
         raise NothingToLearnError(
             f"No site has a usable training patient with {task.label_name}. {advice}"
         )
+    with suppress(SkipStage):
+        if slide_source(study) == "feature_files":
+            federation.sum(CheckFeatures(wanted=census.feature_files()))
+    if study.earlier:
+        caveat = "its test figures hold only for patients on whom that model was not trained"
+        study.conclude("survey", f"the study starts from an earlier model, so {caveat}")
 
 
 def hand_over(

@@ -10,7 +10,7 @@ from glioma_server.study.state import Study
 
 def test(study: Study, federation: Federation) -> None:
     manifest = study.model.manifest
-    if not (manifest.segmenter if manifest.task.segments else manifest.predictors()):
+    if not (manifest.segmenter or manifest.predictors()):
         reasons = "".join(f"\n  {stage}: {why}" for stage, why in study.record.skipped.items())
         raise NothingToLearnError(f"No predictor could be trained.{reasons}")
     total = federation.sum(CountTest(manifest=manifest), study.model.predictor_arrays())

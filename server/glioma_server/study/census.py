@@ -35,6 +35,10 @@ class Census:
     def everyone(self, holding: str) -> int:
         return int(self._of(holding).sum())
 
+    def sites(self, holding: str) -> Array:
+        """By class, those that have such a training patient."""
+        return np.asarray(self.totals["sites"][:-1, HOLDINGS.index(holding)])
+
     def holdings(self) -> dict[str, int]:
         return {words: n for name, words in _DESCRIPTIONS.items() if (n := self.everyone(name))}
 

@@ -25,7 +25,7 @@ def train_gan(site: Site, request: TrainGan, weights: Arrays) -> Arrays:
     spec = request.spec
     torch.manual_seed(seed_for(site.terms.seed, site.membership.site, "critics"))
     players = Adversaries(build_network(spec, weights), spec)
-    saved = {int(path.stem.partition("-")[2]): path for path in site.folder.glob("critics-*")}
+    saved = {int(path.stem.partition("-")[2]): path for path in site.work.glob("critics-*")}
     # A site that has missed rounds goes on from its last.
     last = max((index for index in saved if index < request.round), default=None)
     if last is not None:
@@ -78,4 +78,4 @@ def _paired_scans(site: Site, spec: GanSpec, split: Split = "train") -> list[Sca
 
 
 def _critics(site: Site, round_index: int) -> Path:
-    return site.folder / f"critics-{round_index}.safetensors"
+    return site.work / f"critics-{round_index}.safetensors"

@@ -4,24 +4,37 @@ import numpy as np
 
 from glioma_client.learning.cross_fitting import Rows
 from glioma_client.learning.loop import seed_for
+from glioma_client.site.replies import steady
 from glioma_client.site.state import Site
 from glioma_common import logistic
-from glioma_common.arrays import Array, Arrays
+from glioma_common.arrays import Array, Arrays, under
 from glioma_common.descriptors import DESCRIPTORS
 from glioma_common.evidence import sum_gains
 from glioma_common.model import CROSS_FITTING_FOLDS
 from glioma_common.requests import ComparePenalties, SumGradients, SumMoments
 
+_SPLITS = SumMoments.statistic_of
+
 
 def rows_of(site: Site, predictor: str) -> Rows:
-    def make() -> Rows:
-        patients = [
-            (patient.case.id, label, values)
-            for label, patient in (*site.labelled("train"), *site.labelled("validation"))
+    features = (site.kept and site.kept.manifest.feature_width) or 0
+    width = len(DESCRIPTORS) if predictor == "descriptors" else features + 1
+
+    def inputs() -> Arrays:
+        """By id: the label, and then the values."""
+        return {
+            f"patient/{patient.case.id}": np.append(label, values)
+            for split in _SPLITS
+            for label, patient in site.labelled(split)
             if (values := patient.linear_inputs(predictor)) is not None
+        }
+
+    def make() -> Rows:
+        # Two fits that differed in one patient would differ by just that patient's values.
+        rows = steady(site, f"inputs/{predictor}/{_made_by(site, predictor)}", _SPLITS, inputs)
+        patients = [
+            (patient, int(row[0]), row[1:]) for patient, row in under("patient", rows).items()
         ]
-        features = (site.kept and site.kept.manifest.feature_width) or 0
-        width = len(DESCRIPTORS) if predictor == "descriptors" else features + 1
         seed = seed_for(site.terms.seed, site.membership.site)
         return Rows.of(patients, width, CROSS_FITTING_FOLDS, seed)
 
@@ -57,6 +70,14 @@ def compare_penalties(site: Site, request: ComparePenalties, arrays: Arrays) -> 
         for inputs, label, fold in zip(_inputs(rows, arrays), rows.labels, rows.folds, strict=True)
     ]
     return sum_gains(outcomes, len(models), site.classes)
+
+
+def _made_by(site: Site, predictor: str) -> str:
+    """Only what shapes these inputs: every study has a segmenter of its own, used or not."""
+    if predictor != "descriptors":
+        return f"{site.intake.encoder_key}/{site.intake.feature_files}"
+    cases = [patient.case for split in _SPLITS for _, patient in site.labelled(split)]
+    return site.intake.segmenter_key * any(case.has_mri and not case.has_mask for case in cases)
 
 
 def _inputs(rows: Rows, arrays: Arrays) -> Array:

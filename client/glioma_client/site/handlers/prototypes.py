@@ -19,10 +19,10 @@ VECTORS_FILE = "prototypes.safetensors"
 def select(site: Site, request: SelectPrototypes, arrays: Arrays) -> Arrays:
     patients = [patient for _, patient in site.labelled("train") if patient.slides]
     prototypes, vectors = _selected(site, request, arrays, patients) if patients else ([], [])
-    write_file(site.folder / VECTORS_FILE, to_bytes({"vectors": np.array(vectors)}), private=True)
     awaited = request.settings.wait_for_review
     fewest = max(site.policy.fewest_patients, FEWEST_PATIENTS)
     Reviews(site.folder).offer(site.terms.task.classes, prototypes, awaited=awaited, fewest=fewest)
+    write_file(site.work / VECTORS_FILE, to_bytes({"vectors": np.array(vectors)}), private=True)
     if any(prototype.pictured for prototype in prototypes):
         waits = "The study waits for their review" if awaited else "A pathologist can review them"
         say(f"Selected {len(prototypes)} prototypes. {waits}: glioma-client review")
@@ -38,9 +38,9 @@ def count_reviews(site: Site, request: CountReviews, arrays: Arrays) -> Arrays:
 def sum_prototypes(site: Site, request: SumPrototypes, arrays: Arrays) -> Arrays:
     reply = zeros(request.reply_layout(site.classes, arrays))
     # A site that came after the selection has none.
-    if not (site.folder / VECTORS_FILE).exists():
+    if not (path := site.work / VECTORS_FILE).exists():
         return reply
-    vectors = from_bytes((site.folder / VECTORS_FILE).read_bytes())["vectors"]
+    vectors = from_bytes(path.read_bytes())["vectors"]
     reviews = Reviews(site.folder)
     labels, owners = np.array(reviews.release()), [p.patient for p in reviews.read().prototypes]
     for label in range(site.classes + 1):

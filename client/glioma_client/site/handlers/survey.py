@@ -5,14 +5,15 @@ import statistics
 
 import numpy as np
 
-from glioma_client.cohort.patient import Patient
+from glioma_client.cohort.patient import FEWEST_PATIENTS, Patient
 from glioma_client.site.state import RefusedError, Site
 from glioma_client.slides.features import difference
 from glioma_common.arrays import Arrays, zeros
 from glioma_common.encoder_spec import EncoderSpec
-from glioma_common.requests import HOLDINGS, SPEED_BINS, Keep, MeasureSpeed, Survey
+from glioma_common.regions import REGIONS
+from glioma_common.requests import HOLDINGS, SPEED_BINS, CheckFeatures, Keep, MeasureSpeed, Survey
 from glioma_common.specs import FeatureFileSpec
-from glioma_common.tasks import SPLITS
+from glioma_common.tasks import SEQUENCES, SPLITS
 from glioma_common.terminal import progress, say
 from glioma_common.wire import Refusal
 
@@ -30,21 +31,27 @@ def survey(site: Site, request: Survey, arrays: Arrays) -> Arrays:
             reply["sizes_mm"] += np.round(patient.scan.sizes_mm, 1)
         for note in patient.problems + patient.remarks:
             say(f"{patient.case.id}: {note}")
+    for column in map(HOLDINGS.index, (*SEQUENCES, *REGIONS[1:])):
+        # One patient's layers would not be trained, so the study must not count on them.
+        own = reply["patients"][SPLITS.index("train"), :, column]
+        own *= own.sum() >= FEWEST_PATIENTS
     if kind := _usual_features(site):
         reply["feature_widths"][kind.width] = reply["encoder_tags"][kind.encoder_tag] = 1
     reply["sites"] += reply["patients"][SPLITS.index("train")] > 0
     return reply
 
 
-def keep(site: Site, request: Keep, arrays: Arrays) -> Arrays:
-    if (
-        (wanted := request.manifest.feature_files)
-        and (own := _usual_features(site))
-        and (fault := difference(own, wanted, "the study"))
-    ):
+def check_features(site: Site, request: CheckFeatures, arrays: Arrays) -> Arrays:
+    if (own := _usual_features(site)) and (fault := difference(own, request.wanted, "the study")):
         raise RefusedError(
             Refusal.FEATURES, f"This site's slides have {fault}. Use the study's encoder."
         )
+    return {"sites": np.array(1)}
+
+
+def keep(site: Site, request: Keep, arrays: Arrays) -> Arrays:
+    if wanted := request.manifest.feature_files:
+        check_features(site, CheckFeatures(wanted=wanted), {})
     if spec := request.manifest.encoder:
         _refuse_too_large(site, spec)
     site.keep(site.model(request.manifest, arrays))

@@ -23,6 +23,7 @@ from glioma_common.arrays import Arrays
 HANDLERS: dict[type[requests.Request], Callable[[Site, Any, Arrays], Arrays]] = {
     requests.Survey: survey.survey,
     requests.MeasureSpeed: survey.measure_speed,
+    requests.CheckFeatures: survey.check_features,
     requests.Keep: survey.keep,
     requests.TrainSegmenter: segmenter.train_segmenter,
     requests.TrainSliceCnn: slice_cnn.train_slice_cnn,

@@ -41,8 +41,6 @@ def train_round(
         reply["validation/patients"] += len(check.groups_by_patient)
         # NaN too is the worst: that is the coordinator's cue to go back.
         reply["validation/loss"] += min(WORST_LOSS, loss) * reply["validation/patients"]
-        if not loss < WORST_LOSS:
-            return reply
     if request.round >= request.training.rounds or not (lesson := lesson_of("train")):
         return reply
     patients = Counter(group for groups in lesson.groups_by_patient for group in (SHARED, *groups))
