@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 import subprocess
@@ -41,6 +42,14 @@ def check(data, tmp_path, capsys):
         return {case["id"]: case for case in report["cases"]}, said
 
     return checked
+
+
+def test_a_terminal_need_not_know_every_letter(data, tmp_path, monkeypatch):
+    (data / "cases.csv").write_text("id\ngood\nZo\xeb", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert run.check_data(data, settings=None, home=Home(tmp_path / "home"), as_json=False)
+    out.seek(0)
+    assert "Zo\\xeb" in out.read()
 
 
 def test_a_clean_patient_has_no_finding(data, check):

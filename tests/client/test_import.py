@@ -339,6 +339,36 @@ def test_the_visit_follows_the_surgery_date_and_visits_are_never_mixed(site, sma
     assert "surgery_date is '03/04/2020'" in capsys.readouterr().out
 
 
+def test_a_second_study_of_the_same_day_is_reported(site, small, capsys):
+    for name, uid in (("t2", "1.2.3"), ("flair", "1.2.4")):
+        write_study(site.source, only(small, name), "H1", StudyInstanceUID=uid)
+    site.run()
+    assert site.has("H1") == {"t2"}
+    assert "another study of 2020-03-01" in capsys.readouterr().out
+
+
+def test_a_scan_that_may_be_flipped_gets_no_clean_header(site, small, capsys):
+    site.save("H1", "t2", small["t2"])
+    image = nibabel.Nifti1Image(small["t2"].voxels, np.eye(4))
+    image.set_qform(np.diag([-1, 1, 1, 1]), "scanner")
+    image.to_filename(site.source / "H1" / "H1_flair.nii")
+    site.run()
+    assert site.has("H1") == {"t2"}
+    assert "flipped left to right" in capsys.readouterr().out
+
+
+def test_a_disowned_column_stays_behind_and_a_follow_up_row_is_no_conflict(site, small):
+    first, second = "UPENN-GBM-00001_11", "UPENN-GBM-00001_21"
+    for number in (first, second):
+        site.save(number, "t2", small["t2"])
+    site.sheet.write_text(f"id,age,idh,site\n{second},41,WT,Dr X\n{first},40,WT,Dr X")
+    (site.source / "site.toml").write_text('columns.site = ""')
+    site.run()
+    assert rows_of(site.data / "cases.csv") == [
+        {"id": site.id("UPENN-GBM-00001"), "age": "40.0", "idh": "wildtype"}
+    ]
+
+
 def test_doubt_waits_for_the_table_which_later_runs_obey(site, small, monkeypatch, capsys):
     write_study(site.source, only(small, "t2"), "H1")
     for number, name in ((7, "t1"), (8, "t1ce")):

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glioma_client.cohort.folder import find_cohort, read_cohort
+from glioma_client.cohort.names import role_of
 from glioma_client.mri.imaging import Imaging
 from glioma_common.tasks import TASKS
 from glioma_server.simulation.sites import SimulatedSite
@@ -134,6 +136,50 @@ def test_visits_without_dates_are_never_ordered_by_the_alphabet(tmp_path, visits
     (case,) = find_cohort(tmp_path, []).cases
     assert (case.volumes["t1"][0].parts[-3] if case.volumes else None) == first
     assert bool(case.entry.notes) == (first is None)
+
+
+@pytest.mark.parametrize(
+    ("role", "names"),
+    [
+        ("t1", "sub-1_ses-post_T1w sub-CE_T1w sub-1_ce-native_T1w a_pre_gd_t1 a_non-ce_T1"),
+        ("t1ce", "sub-1_ses-pre_ce-gad_T1w a_postcontrast_T1 a_KM_T1 a_T1+C a_T1_post_contrast"),
+        (None, "a_flair_to_t1 a_t2_reg_to_t1ce a_mask_flair"),
+    ],
+)
+def test_the_words_before_a_sequence_count(role, names):
+    assert {role_of(f"{name}.nii", {})[0] for name in names.split()} == {role}
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ("2020_01_01/", "2021_01_01/"),
+        ("2020-01-01 MRI/", "2021-01-01 MRI/"),
+        ("03.04.2020/", "01.02.2021/"),
+        ("a_20200101_", "a_20210101_"),
+        ("a_preop_", "a_postop_"),
+    ],
+)
+def test_visits_that_complete_each_other_are_not_mixed(tmp_path, earlier, later):
+    touch(tmp_path, f"a/{earlier}t1.nii", f"a/{later}flair.nii")
+    assert list(find_cohort(tmp_path, []).cases[0].volumes) == ["t1"]
+
+
+def test_a_visit_is_not_guessed_from_an_id_or_an_ambiguous_date(tmp_path):
+    touch(tmp_path, "20200101/20200101_t1.nii", "20200101/flair.nii")
+    touch(tmp_path, "a/01-02-2020/t1.nii", "a/02-01-2020/t2.nii", "b/b_preop_t1.nii", "b/b_seg.nii")
+    cases = find_cohort(tmp_path, []).cases
+    assert [set(case.volumes) for case in cases] == [{"t1", "flair"}, set(), {"t1", "seg"}]
+
+
+def test_a_bad_link_or_a_closed_folder_costs_no_other_patient(tmp_path):
+    touch(tmp_path, "a/t1.nii", "b/t1.nii")
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "b").chmod(0o600)
+    cohort = find_cohort(tmp_path, [])
+    (tmp_path / "b").chmod(0o700)
+    assert [case.id for case in cohort.cases] == (["a"] if os.geteuid() else ["a", "b"])
+    assert "loop cannot be opened" in " ".join(map(str, cohort.findings))
 
 
 def test_brats_time_points_are_one_patient(tmp_path):

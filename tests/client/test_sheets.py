@@ -2,6 +2,7 @@ import re
 import shutil
 from collections import Counter
 
+import openpyxl
 import pytest
 
 from glioma_client.cohort.folder import find_cohort
@@ -43,6 +44,9 @@ def sheet(tmp_path):
         ("idh", "wildtype", "WT|wild-type|IDH-wildtype|Wild Type|not mutated|IDHwt"),
         ("idh", "mutant", "Mutant|IDH1 R132H|IDH2 p.Arg172Trp|mutated (NOS)|IDH-mut"),
         ("idh", None, "R132H negative|R132H (-)|1|positive|none|mutant?"),
+        ("idh", None, "R132H \u2013|(-) R132H|R132H [-]|R132H ( - )|R132H \u2717"),
+        ("idh", "mutant", "IDH - mutant|IDH\u2013mutant|IDH1 (R132H)"),
+        ("subtype", "astrocytoma", "Astrocytoma, anaplastic"),
         ("subtype", "glioblastoma", "G|GBM|Glioblastoma, IDH-wildtype"),
         ("subtype", "oligodendroglioma", "O|Oligodendroglioma, IDH-mutant and 1p/19q-codeleted"),
         ("subtype", None, "Astrocytoma, IDH-wildtype|Glioblastoma, IDH-mutant|oligoastrocytoma"),
@@ -53,7 +57,7 @@ def test_usual_spellings(task, label, cells):
 
 
 def test_usual_spellings_of_unknown():
-    assert all(map(is_unknown, ["NA", "-1", "-1.0", "[Not Available]", "NOS", "'--", "n/a"]))
+    assert all(map(is_unknown, ["NA", "-1", "-1.0", "[Not Available]", "NOS/NEC", "'--", "n/a"]))
 
 
 def test_one_proposal_maps_the_id_the_age_and_the_codes(sheet):
@@ -85,6 +89,61 @@ def test_a_direction_that_nothing_states_is_left_to_the_site(sheet, text):
 def test_a_column_named_for_the_wildtype_is_proposed_the_other_way(sheet):
     entries = as_proposed(sheet("id,IDH wildtype\nP1,1\nP2,0"))
     assert [entry.labels["idh"] for entry in entries.values()] == ["wildtype", "mutant"]
+
+
+def test_upenn_has_a_row_for_each_visit_and_no_date_of_surgery(tmp_path):
+    names = ["UPENN-GBM-00001_11", "UPENN-GBM-00001_21", "UPENN-GBM-00002_11"]
+    touch(tmp_path, *(f"images_structural/{name}/{name}_T1.nii.gz" for name in names))
+    text = "ID,Age_at_scan_years,Survival_from_surgery_days_UPDATED,IDH1\n"
+    text += "{1},53,9,NOS/NEC\n{0},52,960,Wildtype\n{2},61,291,Mutated".format(*names)
+    (tmp_path / "cases.csv").write_text(text)
+    entries = as_proposed(tmp_path).values()
+    assert [(e.age, e.labels["idh"], e.notes) for e in entries] == [
+        (52, "wildtype", ()),
+        (61, "mutant", ()),
+    ]
+    (tmp_path / "cases.csv").write_text(text.replace("NOS/NEC", "Mutated"))
+    assert "conflict" in find_cohort(tmp_path, LABELLED).cases[0].entry.notes[0]
+
+
+def test_tcga_has_three_header_rows_and_a_column_for_whether_idh_was_tested(sheet):
+    data = sheet(
+        "bcr_patient_barcode\tidh1_mutation_test_indicator\tidh1_mutation_found\thistology\n"
+        "bcr_patient_barcode\tldh1_mutation_tested\tldh1_mutation_found\thistological_type\n"
+        "CDE_ID:2003301\tCDE_ID:1\tCDE_ID:2\tCDE_ID:\nP1\tYES\tNO\tGBM\nP2\tYES\tYES\tMixed glioma"
+    )
+    assert "Histology alone" in " ".join(map(str, find_cohort(data, LABELLED).findings))
+    assert {patient: entry.labels for patient, entry in as_proposed(data).items()} == {
+        "P1": {"subtype": "glioblastoma", "idh": "wildtype"},
+        "P2": {"idh": "mutant"},
+    }
+
+
+def test_age_at_diagnosis_is_not_proposed_as_the_diagnosis(sheet):
+    assert (
+        proposed(sheet("id,Age at diagnosis\nP1,40\nP2,50")) == 'columns.age = "Age at diagnosis"'
+    )
+
+
+def test_rows_whose_ids_differ_only_in_case_must_agree(sheet):
+    first = find_cohort(sheet("id,age,idh\nP1,40,WT\np1,70,WT"), LABELLED).cases[0].entry
+    assert first.age is None
+    assert "conflict" in first.notes[0]
+
+
+def test_a_workbook_is_read_as_it_is_shown_and_other_worksheets_are_named(tmp_path):
+    touch(tmp_path, "007/t1.nii")
+    book = openpyxl.Workbook()
+    for name, label in (("old", "mutant"), ("2023", "WT"), ("2024", "mutant")):
+        worksheet = book.create_sheet(name)
+        worksheet.append(["id", "idh"])
+        worksheet.append([7, label])
+        worksheet["A2"].number_format = "000"
+    book["old"].sheet_state = "hidden"
+    book.save(tmp_path / "cases.xlsx")
+    cohort = find_cohort(tmp_path, LABELLED)
+    assert [(case.id, case.entry.labels) for case in cohort.cases] == [("007", {"idh": "wildtype"})]
+    assert "ids in '2024' too" in cohort.findings[0].message
 
 
 def test_loose_ids_are_matched_only_when_asked(sheet):

@@ -1,6 +1,7 @@
 """What the check says about each patient, in the terminal and as JSON."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
@@ -58,5 +59,7 @@ def print_findings(findings: Iterable[Finding]) -> None:
 
 
 def _printable(text: str) -> str:
-    """A file's name may hold a terminal's control codes, or bytes that are no text."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """A file's name may hold a terminal's control codes, or what its encoding lacks."""
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)

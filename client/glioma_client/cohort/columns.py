@@ -155,6 +155,8 @@ class Columns:
         unread = codes == left and lines and all(line.startswith("#") for line in lines)
         if any(line.startswith("#") for line in lines):
             remark += f" Each ? is one of {', '.join(classes)} and unknown."
+        if field == "subtype" and "histolog" in name:
+            remark += " Histology alone is not the WHO 2021 class: see `sheet.derive_subtype`."
         if field == "age" and self.settings.sheet.age_unit == "years":
             lines = proposals.age_lines(name, column)
         if not found:

@@ -12,7 +12,7 @@ from glioma_client.cohort.layouts import find_files
 from glioma_client.cohort.matching import match_rows
 from glioma_client.cohort.names import MASK
 from glioma_client.cohort.settings import SiteSettings, read_settings
-from glioma_client.cohort.sheet import Entry, read_sheet
+from glioma_client.cohort.sheet import Entry, entry_of, read_sheet
 from glioma_client.cohort.spellings import words
 from glioma_client.cohort.visits import choose_visit
 from glioma_common.errors import GliomaError
@@ -139,21 +139,14 @@ def _case(
     dates = [entry.surgery_date for entry in rows.values() if entry.surgery_date]
     visit, remarks = choose_visit(patient, holding.visits, min(dates, default=None), site.visit)
     # A sheet that names the visit's folder gives the id, so that results can be joined with it.
-    name = next(
-        (row for row in rows if visit is not None and holding.folders.get(row) == visit), patient
-    )
+    name = holding.row_of(visit, rows) or patient
     findings += [replace(remark, id=name) for remark in remarks if visit is not None]
-    entry = rows.get(name) or next(iter(rows.values()), Entry())
-    if any((other.labels, other.split) != (entry.labels, entry.split) for other in rows.values()):
-        entry = Entry(
-            notes=(f"The rows of {some(rows)} are one patient's, but conflict. Keep one.",)
-        )
     if holding.mask_scheme and not site.mask_scheme:
         site = site.model_copy(update={"mask_scheme": holding.mask_scheme})
     slides = sorted(set(holding.slides))
     case = Case(
         name,
-        entry,
+        entry_of(rows, holding.folders, name),
         {} if visit is None else holding.visits.get(visit, {}),
         [path for path in slides if path.suffix.lower() == ".h5"],
         [path for path in slides if path.suffix.lower() != ".h5"],

@@ -1,10 +1,13 @@
 """The files that were found for each patient, before a visit is chosen."""
 
 import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from glioma_client.cohort.findings import Finding
+from glioma_client.cohort.names import MASK
 from glioma_client.mri.masks import MaskScheme
 from glioma_common.schema import Stored
 
@@ -27,6 +30,18 @@ class Holding:
     def add(self, visit: str, role: str, path: Path) -> None:
         self.visits.setdefault(visit, {}).setdefault(role, []).append(path)
 
+    def row_of(self, visit: str | None, rows: Iterable[str]) -> str | None:
+        """The id, of those in a sheet, that names the visit's folder."""
+        named = (row for row in rows if row in self.folders)
+        return next((row for row in named if self.folders[row] == visit), None)
+
+    def attach_mask(self) -> None:
+        """A mask whose name tells no visit is of the only one that there is."""
+        if len(self.visits) == 2 and self.visits.get("", {}).keys() == {MASK}:
+            only = self.visits[max(self.visits)]
+            if MASK not in only:
+                only |= self.visits.pop("")
+
 
 class Listing(Stored):
     """Files that lie elsewhere: a simulated site's share of another DATA folder."""
@@ -46,15 +61,23 @@ class Holdings:
 
     def visible(self, folder: Path) -> tuple[list[Path], list[Path]]:
         """The files and the folders in `folder`."""
+        files: list[Path] = []
+        folders: list[Path] = []
+        # The dot fails in a folder that can be listed, but whose files cannot be reached.
+        with self._opening(folder), os.scandir(f"{folder}/.") as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if not _is_hidden(entry.name):
+                    with self._opening(path := folder / entry.name):
+                        (folders if entry.is_dir() else files).append(path)
+        return files, folders
+
+    @contextmanager
+    def _opening(self, path: Path) -> Iterator[None]:
         try:
-            with os.scandir(folder) as entries:
-                found = sorted((e.name, e.is_dir()) for e in entries if not _is_hidden(e.name))
+            yield
         except OSError as error:
-            message = f"{folder} cannot be opened ({error.strerror}). Check its permissions."
+            message = f"{path} cannot be opened ({error.strerror}). Check its permissions or link."
             self.findings.append(Finding(None, "error", message))
-            return [], []
-        files = [folder / name for name, is_folder in found if not is_folder]
-        return files, [folder / name for name, is_folder in found if is_folder]
 
 
 def _is_hidden(name: str) -> bool:

@@ -7,7 +7,14 @@ from pathlib import Path
 from glioma_client.cohort.decathlon import add_dataset
 from glioma_client.cohort.findings import Finding, proposal, setting, some
 from glioma_client.cohort.holdings import LISTING_FILE, Holding, Holdings, Listing
-from glioma_client.cohort.names import MASK, NIFTI, is_brats_2023, patient_and_visit, role_of
+from glioma_client.cohort.names import (
+    MASK,
+    NIFTI,
+    is_brats_2023,
+    patient_and_visit,
+    role_of,
+    visit_in,
+)
 from glioma_client.cohort.settings import SiteSettings
 from glioma_client.slides.formats import slide_files
 from glioma_common.schema import read_json
@@ -15,11 +22,6 @@ from glioma_common.schema import read_json
 _SLIDES = r"pathology|slides|wsi|features|micr"
 _SHELF = re.compile(
     rf"{_SLIDES}|[hl]gg|radiology|images_(structural|segm)|automated_segm|.*miccai.*brats.*",
-    re.IGNORECASE,
-)
-_VISIT = re.compile(
-    r"ses-.+|\d{4}[-.]?\d\d[-.]?\d\d|(visit|timepoint|tp|week|study)[-_ ]?\d+"
-    r"|(pre|post)[-_ ]?op|baseline|follow[-_ ]?up[-_ ]?\d*",
     re.IGNORECASE,
 )
 _NOT_ANATOMY = ("dwi", "func", "fmap", "perf", "pet")
@@ -73,6 +75,7 @@ class _Walk:
 
     def finish(self) -> None:
         for holding in self.found.patients.values():
+            holding.attach_mask()
             self._prefer(holding)
         for patient, owner, path in self.owners:
             if owner != patient and owner in self.found.patients:
@@ -112,7 +115,9 @@ class _Walk:
             self.found.findings.append(Finding(patient, "warning", message))
         for path in folders if depth < _DEEPEST else ():
             if path.name.lower() not in _NOT_ANATOMY:
-                own = path.name if _VISIT.fullmatch(path.name) else visit
+                named = visit_in(path.name, patient)
+                is_visit = named == path.name or re.fullmatch(r"(?i)ses-.+|\d{8}", path.name)
+                own = path.name if is_visit else visit or named
                 self._patient(path, patient, own, depth + 1)
 
     def _derivatives(self, folder: Path) -> None:
@@ -134,10 +139,9 @@ class _Walk:
             return
         if session := re.search(r"_(ses-[^_]+)_", path.name, re.IGNORECASE):
             visit = session[1]
-        elif dated := re.search(r"_(\d{4}[-.]\d\d[-.]\d\d)$", owner):
-            visit = visit or dated[1]
+        visit = visit or patient_and_visit(owner)[1] or visit_in(owner, patient)
         holding = self.found.of(patient)
-        holding.add((visit or patient_and_visit(owner)[1]).lower(), role, path)
+        holding.add(visit.lower(), role, path)
         if is_brats_2023(path.name):
             holding.mask_scheme = "brats2023"
         if owner != patient:

@@ -14,11 +14,14 @@ _NAMES = {
     "id": r"id\b|\b(patient|subject|case|participant|barcode|pseudonym|mrn)",
     "age": r"^(?!.*(death|group))(.*\b(age|alter|edad|âge)\b|age(at|in|years)|days to birth)",
     "idh": r"\bidh(?!.*(method|date|assay))",
-    "subtype": r"subtype|diagnosis$|histolog\w*( type)?$|^class$|^label$|tumou?r type",
+    "subtype": r"subtype|^(?!.*\b(age|days|years?|date)\b).*diagnosis$|histolog\w*( type)?$|^class$"
+    r"|^label$|tumou?r type",
     "grade": r"grade\b|\bgrad(o|ing)?\b",
     CODELETION: r"1p ?19q|codel",
-    "surgery_date": r"(?=.*date)(?=.*(surgery|operation|resection|\bop\b))",
+    "surgery_date": r"(?=.*(?<!up)date)(?=.*(surgery|operation|resection|\bop\b))",
 }
+# Such a column says whether there is a result, and not what it is.
+_WHETHER_TESTED = re.compile(r"\b(tested|test indicator|performed|done|available)\b")
 _YES = {"1": True, "yes": True, "y": True, "true": True}
 _YES |= {"0": False, "no": False, "n": False, "false": False}
 _SIGNS = {"positive": True, "pos": True, "negative": False, "neg": False}
@@ -48,6 +51,8 @@ def candidates(table: Table, field: str, classes: tuple[str, ...]) -> list[str]:
         if not (values := {cell for cell in table.column(name) if not is_unknown(cell)}):
             continue
         read = {cell for cell in values if meaning(cell, field, classes)} if classes else set()
+        if classes and not read and _WHETHER_TESTED.search(words(name)):
+            continue
         named = re.search(_NAMES.get(field, rf"\b{re.escape(words(field))}\b"), words(name))
         # A and O are blood groups too, and any gene can be mutant or any marker high.
         telling = {cell for cell in read if re.search(r"(?i)idh|oma|gbm|[lh]gg", cell)}

@@ -1,7 +1,7 @@
 """What the sheet says about each patient."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
@@ -58,6 +58,28 @@ def read_sheet(
         return Sheet(findings=[Finding(None, "error", str(error), stops=True)])
 
 
+def entry_of(rows: Mapping[str, Entry], visits: Collection[str], used: str | None) -> Entry:
+    """From one patient's rows under several ids, of which `used` goes before the others.
+
+    Rows that name `visits` differ in age, and may leave out what another tells.
+    """
+    if not rows:
+        return Entry()
+    first = used if used and used in rows else min(rows)
+    entry = rows[first]
+    conflict = f"The rows of {some(rows)} are one patient's, but conflict. Keep one."
+    for name, other in rows.items():
+        if (name in visits or first in visits) and not _contradict(rows[first], other):
+            other = replace(entry, notes=(), accessions=other.accessions)
+        entry = entry if name == first else _merged(entry, other, conflict)
+    return replace(entry, notes=tuple(dict.fromkeys(entry.notes)))
+
+
+def _contradict(first: Entry, second: Entry) -> bool:
+    pairs = [(name, second.labels.get(task)) for task, name in first.labels.items()]
+    return any(a and b and a != b for a, b in [*pairs, (first.split, second.split)])
+
+
 def _find_sheet(data: Path, settings: SiteSettings) -> Path | None:
     if settings.sheet.file:
         if not (path := data / settings.sheet.file).is_file():
@@ -98,6 +120,13 @@ def _read(columns: Columns, tasks: Sequence[Task], patients: Collection[str]) ->
         columns.propose_id(patients)
         return Sheet(findings=columns.findings[::-1])
     sheet, nameless = Sheet(findings=columns.findings), []
+    if others := table.worksheets[1:]:
+        message = (
+            f"Of {columns.sheet}, only the worksheet {table.worksheets[0]!r} is read, but there "
+            f"are ids in {some(map(repr, others))} too. Name the one to read."
+        )
+        message += proposal(setting("sheet.worksheet", None))
+        sheet.findings.append(Finding(None, "warning", message))
     lines: dict[str, int] = {}
     site, slides = columns.find("site"), settings.slides and settings.slides.column
     slides = columns.named(slides) if slides else None
@@ -123,7 +152,8 @@ def _read(columns: Columns, tasks: Sequence[Task], patients: Collection[str]) ->
                 accessions=tuple(number for number in numbers if not is_unknown(number)),
             )
             if first := sheet.entries.get(patient):
-                entry = _merged(first, entry, f"{place}: {patient}", lines[patient])
+                conflict = f"{place}: {patient} has an earlier row that conflicts with it, "
+                entry = _merged(first, entry, f"{conflict}on line {lines[patient]}. Keep one.")
             sheet.entries[patient] = entry
             lines.setdefault(patient, row.line)
     if nameless:
@@ -160,7 +190,7 @@ def _row_id_fault(patient: str, row: Row) -> str | None:
     return id_fault(patient)
 
 
-def _merged(first: Entry, second: Entry, place: str, first_line: int) -> Entry:
+def _merged(first: Entry, second: Entry, conflict: str) -> Entry:
     """A patient may have a row for each slide, if the rows agree on all else."""
 
     def facts(entry: Entry) -> tuple[object, ...]:
@@ -170,5 +200,4 @@ def _merged(first: Entry, second: Entry, place: str, first_line: int) -> Entry:
     accessions = tuple(dict.fromkeys(first.accessions + second.accessions))
     if facts(first) == facts(second):
         return replace(first, notes=notes, accessions=accessions)
-    conflict = f"{place} has an earlier row that conflicts with it, on line {first_line}. Keep one."
     return Entry(cells=first.cells, notes=(*notes, conflict), accessions=accessions)

@@ -7,7 +7,8 @@ CODELETION_CLASSES = ("codeleted", "intact")
 
 # Not "none" or "-": in a column of mutations those may mean wildtype.
 _UNKNOWN = re.compile(
-    r"|\?+|--+|-1([.,]0+)?|#?n[/.]?a\.?|<na>|nan|null|unk(nown)?|nos|nec|missing|indeterminate"
+    r"|\?+|--+|-1([.,]0+)?|#?n[/.]?a\.?|<na>|nan|null|unk(nown)?|missing|indeterminate"
+    r"|nos|nec|nos ?/ ?nec"
     r"|not[ _](available|applicable|reported|tested|done|evaluated|known|assessed|performed)"
 )
 _GENE = r"idh ?(1 2|1|2)?"
@@ -20,15 +21,16 @@ _CODELETED = rf"{_ARMS}co ?del(eted|etion)?"
 _INTACT = rf"{_ARMS}(intact|retained|(non ?|not |no )co ?del(eted|etion)?)"
 _KIND = r"((diffuse|anaplastic) )?"
 _GRADE = r"( (cns )?(who )?(grade )?([234]|ii|iii|iv))?"
+_AFTER = rf"( anaplastic)?{_GRADE}"
 _SPELLINGS = {
     "idh": {
         "mutant": rf"{_MUTANT}|idhm|idh ?mut (non )?codel",
         "wildtype": _WILDTYPE,
     },
     "subtype": {
-        "astrocytoma": rf"a|{_KIND}astro(cytoma)?{_GRADE}( {_MUTANT})?( {_INTACT})?{_GRADE}"
+        "astrocytoma": rf"a|{_KIND}astro(cytoma)?{_AFTER}( {_MUTANT})?( {_INTACT})?{_GRADE}"
         r"|idh ?mut non codel",
-        "oligodendroglioma": rf"o|idh ?mut codel|{_KIND}oligo(dendroglioma)?{_GRADE}"
+        "oligodendroglioma": rf"o|idh ?mut codel|{_KIND}oligo(dendroglioma)?{_AFTER}"
         rf"( {_MUTANT})?( and)?( {_CODELETED})?{_GRADE}",
         "glioblastoma": rf"g|(gbm?|glioblastoma( multiforme)?){_GRADE}( {_WILDTYPE})?{_GRADE}",
     },
@@ -38,8 +40,11 @@ _SPELLINGS = {
 }
 _NO_SUBTYPE = re.compile(
     rf"{_KIND}(astrocytoma {_WILDTYPE}|glioblastoma {_MUTANT}|oligoastrocytoma( nos)?"
-    rf"|(astrocytoma|oligodendroglioma|glioblastoma) (nos|nec)){_GRADE}"
+    rf"|mixed glioma|(astrocytoma|oligodendroglioma|glioblastoma) (nos|nec)){_GRADE}"
 )
+_DASH = r"[-\u2010-\u2015\u2212]"
+# Any mark but plain punctuation, or a dash that joins no two words.
+_SIGN = re.compile(rf"""(?!{_DASH})[^\w\s,.;:/&°()\[\]'"]|^\W*{_DASH}|{_DASH}(?!\s*\w)""")
 
 
 def words(text: str) -> str:
@@ -65,7 +70,7 @@ def meaning(cell: str, column: str, classes: tuple[str, ...]) -> str | None:
         if plain(cell) == plain(name):
             return name
     # A sign or a question mark changes the meaning, as in "R132H-" and "GBM?".
-    if not re.search(r"[?+]|[-\u2212]\)?$", cell):
+    if not _SIGN.search(cell):
         for name, pattern in _SPELLINGS.get(column, {}).items():
             if name in classes and re.fullmatch(pattern, words(cell)):
                 return name

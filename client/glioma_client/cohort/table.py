@@ -37,6 +37,8 @@ class Table:
     """Each column's name as written, by its name in lower case."""
     twice: set[str]
     rows: list[Row]
+    worksheets: tuple[str, ...] = ()
+    """Those that may be meant. The first was read."""
 
     def column(self, name: str) -> list[str]:
         return [row.cells[name] for row in self.rows]
@@ -63,8 +65,9 @@ def read_table(path: Path, key: str) -> list[Row]:
 def load_table(path: Path, key: str, settings: SheetSettings) -> Table:
     """Bad rows too. Without a column `key`, the header is the first row that is nearly full."""
     _refuse_size(path, path.stat().st_size)
+    worksheets: tuple[str, ...] = ()
     if path.suffix.lower() == ".xlsx":
-        lines = _excel_lines(path, key, settings.worksheet)
+        lines, worksheets = _excel_lines(path, key, settings.worksheet)
     else:
         lines = _text_lines(path, key, settings.encoding)
     lines = [[cell.strip() for cell in line] for line in lines]
@@ -77,6 +80,9 @@ def load_table(path: Path, key: str, settings: SheetSettings) -> Table:
     # A trailing separator is no column: a cell under it has been shifted there.
     while header and not header[-1]:
         header.pop()
+    # TCGA's clinical tables have two more rows of header: other names, and their codes.
+    if any(line and line[0].startswith("CDE_ID:") for line in lines[start + 2 : start + 3]):
+        lines[start + 1 : start + 3] = [], []
     rows = []
     for number, line in enumerate(lines[start + 1 :], start=start + 2):
         if any(line) and list(map(_folded, line[: len(header)])) != header:
@@ -87,7 +93,8 @@ def load_table(path: Path, key: str, settings: SheetSettings) -> Table:
             cells = dict(zip(header, line + [""] * len(header), strict=False))
             rows.append(Row(number, cells, fault if any(line[len(header) :]) else None))
     names = {_folded(cell): " ".join(cell.split()) for cell in lines[start] if cell}
-    return Table(names, {name for name, n in Counter(header).items() if name and n > 1}, rows)
+    twice = {name for name, count in Counter(header).items() if name and count > 1}
+    return Table(names, twice, rows, worksheets)
 
 
 def _folded(name: str) -> str:
@@ -156,7 +163,7 @@ def _without_swallowed_rows(lines: Lines, separator: str) -> Lines:
     return lines
 
 
-def _excel_lines(path: Path, key: str, worksheet: str | None) -> Lines:
+def _excel_lines(path: Path, key: str, worksheet: str | None) -> tuple[Lines, tuple[str, ...]]:
     import openpyxl
 
     load = partial(openpyxl.load_workbook, path, read_only=True)
@@ -171,8 +178,10 @@ def _excel_lines(path: Path, key: str, worksheet: str | None) -> Lines:
             def lines(name: str) -> Iterator[list[str]]:
                 return _worksheet_lines(results[name], formulas[name])
 
-            keyed = (name for name in names if _header_index(lines(name), key) is not None)
-            return _limited(path, lines(worksheet or next(keyed, names[0])))
+            shown = [name for name in names if results[name].sheet_state == "visible"] or names
+            keyed = (name for name in shown if _header_index(lines(name), key) is not None)
+            meant = (worksheet,) if worksheet else tuple(keyed) or (shown[0],)
+            return _limited(path, lines(meant[0])), meant
     except (GliomaError, OSError):
         raise
     except Exception as error:  # A damaged workbook fails in zipfile, XML or openpyxl.
@@ -181,6 +190,9 @@ def _excel_lines(path: Path, key: str, worksheet: str | None) -> Lines:
 
 def _worksheet_lines(results: Any, formulas: Any) -> Iterator[list[str]]:
     def text(result: Any, formula: Any) -> str:
+        # Excel keeps the id 007 as the number 7, with the format 000.
+        if type(result.value) is int and set(result.number_format) == {"0"}:
+            return str(result.value).zfill(len(result.number_format))
         if result.value is not None:
             return str(result.value)
         # A formula whose saved result is the empty text has the type "str".

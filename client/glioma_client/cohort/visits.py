@@ -39,7 +39,8 @@ def choose_visit(
     else:
         message = (
             f"MRI not used: nothing tells which of the visits {', '.join(map(repr, names))} came "
-            "first. Name the one to use." + proposal(setting("visit", None))
+            "first. Name them by dates such as 2024-01-31, or name the one to use."
+            + proposal(setting("visit", None))
         )
         return None, [Finding(patient, "error", message)]
     if rest := [name or "the files of no visit" for name in visits if name != chosen]:
@@ -50,6 +51,9 @@ def choose_visit(
 
 def _earliest(names: list[str]) -> str | None:
     """By the alphabet, post-op would come before pre-op."""
+    # 01-02-2020 may be in January or February, and its numbers do not sort.
+    if any(re.fullmatch(r"\d\d[-._]\d\d[-._]\d{4}", name) for name in names):
+        return None
     if len({re.sub(r"\d+", "0", name) for name in names}) == 1:
         return min(names, key=lambda name: list(map(int, re.findall(r"\d+", name))))
     if "" in names and all(name.startswith("fu") for name in names if name):
@@ -73,6 +77,7 @@ def _date(visit: str, volumes: Mapping[str, list[Path]]) -> date | None:
             if any(days):
                 return min(filter(None, days))
     with suppress(ValueError):
-        if match := re.search(r"(?<!\d)((?:19|20)\d\d)[-.]?(\d\d)[-.]?(\d\d)", visit):
+        if match := re.search(r"(?<!\d)((?:19|20)\d\d)[-._]?(\d\d)[-._]?(\d\d)", visit):
             return date(*map(int, match.groups()))
+        return day(visit)
     return None

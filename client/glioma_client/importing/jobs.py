@@ -112,3 +112,9 @@ def _pick(job: Job, series: Sequence[Series]) -> None:
         used = chosen[0].header.day
         if others := sorted({str(one.header.day) for one in series if one.header.day != used}):
             job.notes.append(f"the visit of {used} is used, and not {', '.join(others)}.")
+        studies = {one.header.study for one in series if one.header.day == used}
+        if used and studies - {one.header.study for one in chosen}:
+            job.notes.append(
+                f"another study of {used} is not used. If it is of the same visit, set its "
+                "series in the table."
+            )

@@ -10,7 +10,7 @@ from glioma_client.cohort.findings import proposal, setting, some
 from glioma_client.cohort.holdings import Holding
 from glioma_client.cohort.matching import match_rows
 from glioma_client.cohort.settings import SiteSettings
-from glioma_client.cohort.sheet import Entry, read_sheet
+from glioma_client.cohort.sheet import Entry, entry_of, read_sheet
 from glioma_client.cohort.spellings import CODELETION, CODELETION_CLASSES, is_unknown, plain
 from glioma_client.cohort.table import Table
 from glioma_client.importing.tables import Cells
@@ -74,10 +74,10 @@ def read_labels(
 
     labels, dates = Labels(doubts=doubts), columns.find("surgery_date")
     for number, own in rows.items():
-        entry, *others = (sheet.entries[row] for row in own)
-        notes = list(entry.notes)
-        if any((other, other.labels) != (entry, entry.labels) for other in others):
-            notes.append(f"The rows of {some(own)} are one patient's, but conflict. Keep one.")
+        held = patients.get(number, Holding())
+        entries = {row: sheet.entries[row] for row in own}
+        entry = entry_of(entries, held.folders, held.row_of(site.visit, own))
+        notes = entry.notes
         if dates and notes and not entry.surgery_date and not is_unknown(entry.cells[dates]):
             labels.doubts[number] = " ".join(notes)
         elif notes:
@@ -115,7 +115,9 @@ def _further_columns(columns: Columns) -> dict[str, str]:
 def _carried(entry: Entry, columns: Columns, further: dict[str, str]) -> Cells:
     """In our own spelling, so that no free text comes along and DATA needs no settings to read."""
     age = None if entry.age is None else round(entry.age, 1)
-    values = {"age": age, "split": entry.split, "mpp": entry.mpp, "site": entry.cells.get("site")}
+    # A column that is only called `site` stays behind if the settings disown it.
+    site = entry.cells[name] if (name := columns.find("site")) else None
+    values = {"age": age, "split": entry.split, "mpp": entry.mpp, "site": site}
     cells = {name: "" if value is None else str(value) for name, value in values.items()}
     cells |= {name: entry.labels.get(name, "") for name in _LABELS}
     for ours, theirs in further.items():

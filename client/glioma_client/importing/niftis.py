@@ -12,9 +12,10 @@ from glioma_client.cohort.layouts import find_files
 from glioma_client.cohort.names import MASK
 from glioma_client.cohort.settings import SiteSettings
 from glioma_client.importing.series import Series
-from glioma_client.mri.images import Image, standard_form
+from glioma_client.mri.images import Image
 from glioma_client.mri.masks import MaskScheme, read_mask
 from glioma_client.mri.nifti import read_stored
+from glioma_client.mri.placing import place
 from glioma_common.terminal import say
 
 
@@ -27,7 +28,8 @@ class Nifti:
 
     def read(self) -> Image:
         header, (stored,) = read_stored(self.path, () if self.channel is None else (self.channel,))
-        image = Image.turned(stored.astype(np.float32), standard_form(header))
+        # The new header would hide a doubt about left and right from every later check.
+        image = Image.turned(stored.astype(np.float32), place(header, stored))
         if self.scheme in (None, "binary"):
             return image
         labels, _ = read_mask(self.path, self.scheme, image.voxels.shape, image.affine)
