@@ -1,5 +1,6 @@
 """What both commands share: messages, progress, and errors without a traceback."""
 
+import io
 import os
 import shlex
 import signal
@@ -48,6 +49,9 @@ def run_command(command: Callable[[], object]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # OpenMP's idle threads spin for long by default, which slows training tenfold on busy cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # An id may hold a character that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command()
     except GliomaError as error:

@@ -85,8 +85,10 @@ class LocalGrid:
             yield name
 
     def deliver(self, message):
-        reply = self.apps[self.site_of(message)](message, Context(1, 1, {}, RecordDict(), {}))
-        self.received[message.metadata.message_id] = reply
+        # A real site would have exited.
+        if not (app := self.apps[self.site_of(message)]).failure:
+            reply = app(message, Context(1, 1, {}, RecordDict(), {}))
+            self.received[message.metadata.message_id] = reply
 
     def pull_messages(self, message_ids):
         return [self.received[name] for name in message_ids if name in self.received]
