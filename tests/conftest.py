@@ -20,7 +20,9 @@ settings.load_profile("seeded")
 def cohort(tmp_path_factory):
     """A synthetic DATA folder of three hospitals. Tests must not change it."""
     from glioma_server.simulation.synthetic import write_synthetic_cohort
+    from support.local import LocalStudy
 
+    LocalStudy.shared_cache = tmp_path_factory.mktemp("cache")
     folder = tmp_path_factory.mktemp("cohort")
     write_synthetic_cohort(folder, sites=3, seed=1, patients=120, feature_files=True)
     return folder

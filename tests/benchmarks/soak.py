@@ -3,6 +3,7 @@
 The model must equal that of a run without them.
 """
 
+import io
 import os
 import sys
 import tempfile
@@ -26,7 +27,7 @@ def main(folder):
 
     write_synthetic_cohort(data := folder / "data", sites=3, seed=0, patients=60)
     plan = tiny_plan(only=[], federation={"quorum": "all"})
-    with redirect_stdout(None):
+    with redirect_stdout(io.StringIO()):
         expected = to_bytes(LocalStudy(folder / "calm", data, plan).run().model.arrays)
     with Processes(folder) as processes:
         consortium = Consortium(LocalStudy(folder / "rough", data, plan), processes)

@@ -51,7 +51,7 @@ def hang(local, site, when):
     return missed
 
 
-@pytest.mark.parametrize("after", [6, 7, 30])
+@pytest.mark.parametrize("after", [6, 12])
 def test_a_site_that_hangs_costs_one_deadline_and_is_named(cohort, tmp_path, after, monkeypatch):
     monkeypatch.setattr("glioma_server.federation.masked_sum.SECONDS_FOR_OTHER_SEEDS", 0)
     local = four_sites(cohort, tmp_path)

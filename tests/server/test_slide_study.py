@@ -27,7 +27,7 @@ ENCODER = TINY["encoder"] | {"trained_blocks": 1}
 def local(slide_cohort, tmp_path_factory):
     plan = tiny_plan(only=["descriptors", *SIDES["slide"]], encoder=ENCODER)
     study = LocalStudy(tmp_path_factory.mktemp("slides"), slide_cohort, plan)
-    study.run()
+    study.run(reports=True)
     return study
 
 

@@ -88,7 +88,7 @@ def test_the_summed_classifier_equals_one_of_all_sites_prototypes(trained):
 
 
 def test_a_site_without_t2_does_not_dilute_that_stream(trained):
-    with_t2, _, without = (trained.heard(site)[1].reply for site in trained.sites)
+    with_t2, _, without = (trained.heard(site)[2].reply for site in trained.sites)
     assert with_t2["patients/t2"] > 0
     assert without["patients/t2"] == 0 < without["patients/flair"]
 
@@ -190,7 +190,7 @@ def test_a_study_that_can_train_nothing_says_why_and_can_be_mended(cohort, tmp_p
     with pytest.raises(GliomaError, match=r"(?s)No predictor could be trained.*--from MODEL"):
         local.run()
     shutil.copytree(cohort, tmp_path / "data", dirs_exist_ok=True)
-    local.restart()
+    local = study_of(tmp_path / "data", tmp_path)
     assert local.run(STAGES[:1]).census.per_class("train", "mri").all()
 
 

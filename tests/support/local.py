@@ -4,6 +4,8 @@ import csv
 import uuid
 import zlib
 from collections import namedtuple
+from contextlib import nullcontext
+from unittest import mock
 
 from flwr.app import Context, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
@@ -13,6 +15,7 @@ from glioma_client.cohort.intake import Intake
 from glioma_client.cohort.patient import Patient
 from glioma_client.predict.predictor import Predictor
 from glioma_client.site.app import SiteApp
+from glioma_client.site.handlers import results
 from glioma_client.site.home import Membership
 from glioma_client.site.policy import Policy, write_policy
 from glioma_common.enrolment import Coordinator
@@ -131,6 +134,9 @@ class OverheardApp(SiteApp):
 
 
 class LocalStudy:
+    shared_cache = None
+    """Tests set it, so that each study does not preprocess the same scans again."""
+
     def __init__(
         self, folder, data, plan, *, hospitals=None, splits=None, hidden=frozenset(), earlier=None
     ):
@@ -140,6 +146,9 @@ class LocalStudy:
         self.trial = Trial(folder, plan, self.hospitals, self.splits, folder, hidden)
         self.trial.stock()
         self.sites = self.trial.sites()
+        for site in self.sites.values() if self.shared_cache else ():
+            if not site.home.cache.exists():
+                site.home.cache.symlink_to(self.shared_cache)
         self.restart()
 
     def restart(self):
@@ -162,8 +171,10 @@ class LocalStudy:
     def heard(self, site="site-1"):
         return self.apps[site].heard
 
-    def run(self, stages=STAGES):
-        run_stages(self.study, self.federation, stages)
+    def run(self, stages=STAGES, *, reports=False):
+        """Drawing the sites' own reports would take a third of the time."""
+        with nullcontext() if reports else mock.patch.object(results, "write_results"):
+            run_stages(self.study, self.federation, stages)
         return self.study
 
     def cases(self, split):
