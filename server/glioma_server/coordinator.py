@@ -1,5 +1,6 @@
 """One run of a study: open the port, gather the sites, go through the stages."""
 
+import math
 import socket
 import time
 from collections.abc import Callable, Mapping
@@ -36,6 +37,7 @@ Watch = Callable[[], None]
 
 # A site tries to connect at least every 5 seconds.
 _SECONDS_FOR_STAYING_SITES = 8
+_SECONDS_UNSAID = 1
 
 
 def run_study(
@@ -81,7 +83,7 @@ def run_study(
 def _federation(
     folder: StudyFolder, link: Link, study: Study, watch: Watch, start_with: int | None
 ) -> Federation:
-    told: set[str] = set()
+    since: dict[str, float] = {}
 
     def show(states: Mapping[str, str], obstacle: str | None) -> None:
         watch()
@@ -93,9 +95,10 @@ def _federation(
         if awaited := sorted(site for site in offline if states[site] in ("working", "expected")):
             obstacle = obstacle or f"Waiting for {', '.join(awaited)}"
         if not obstacle:
-            told.clear()
-        elif obstacle not in told:
-            told.add(obstacle)
+            since.clear()
+        # Most waits end within a moment, and are not worth a line.
+        elif time.monotonic() - since.setdefault(obstacle, time.monotonic()) > _SECONDS_UNSAID:
+            since[obstacle] = math.inf
             say(f"{obstacle}.")
 
     while not study.record.sites:

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 from collections import Counter
 
@@ -12,9 +13,12 @@ from support.local import read_rows, tiny_plan
 
 
 def assert_predict_agrees(study, data, out):
-    client("predict", study / "model", data, "--out", out)
+    rows, tested = read_rows(study / "predictions.csv"), out.with_name("tested")
+    for row in rows:
+        shutil.copytree(data / row["id"], tested / row["id"])
+    shutil.copy(data / "cases.csv", tested)
+    client("predict", study / "model", tested, "--out", out)
     again = {row["id"]: row for row in read_rows(out / "predictions.csv")}
-    rows = read_rows(study / "predictions.csv")
     for row in rows:
         for column, value in again[row["id"]].items():
             if value and "p_" in column:

@@ -106,7 +106,7 @@ def _volumes(subtype: int, hospital: _Hospital, random: Generator) -> dict[str, 
     tumour = (depth > 0) & brain
     enhancement, flair, t1, t2 = _APPEARANCE[subtype] + random.normal(scale=0.15, size=4)
     folds = 0.25 * np.sin(place @ random.normal(scale=0.15, size=3))
-    core, rim = tumour & (depth > 0.2), tumour & (depth > 0.2) & (depth < 0.55)
+    core, rim = tumour & (depth > 0.1), tumour & (depth > 0.1) & (depth < 0.6)
     contrasts = {
         "t1": 1 + folds - t1 * (tumour + 0.3 * core),
         "t1ce": 1 + folds - t1 * tumour / 2 + max(enhancement, 0) * rim,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numpy as np
 
@@ -52,7 +51,8 @@ def rehearse(study: Study, federation: Federation) -> None:
         except SkipStage as reason:
             say(f"  {name}: skipped: {reason}")
         else:
-            seconds += (own := outline.gflop / gigaflops + outline.rounds * _SECONDS_PER_ROUND)
+            own = float(outline.gflop / gigaflops + outline.rounds * _SECONDS_PER_ROUND)
+            seconds += own
             say(f"  {name}: {outline.sizes}" + f" (about {_rounded(own)})" * (own >= 60))
     _warn_of_thin_classes(study, federation)
     say(f"Roughly {_rounded(seconds)} in all, and more over a slow network or with uneven sites.")
@@ -71,9 +71,7 @@ def _warn_of_thin_classes(study: Study, federation: Federation) -> None:
 
 def _rounded(seconds: float) -> str:
     minutes = max(1, round(seconds / 60))
-    return (
-        f"{minutes} min" if minutes < 120 else str(timedelta(hours=round(minutes / 60)))[:-6] + " h"
-    )
+    return f"{minutes} min" if minutes < 120 else f"{round(minutes / 60)} hours"
 
 
 def _trained(sizes: str, training: Training, gflop_per_epoch: float) -> Outline:

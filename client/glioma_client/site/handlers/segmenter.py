@@ -19,7 +19,7 @@ def train_segmenter(site: Site, request: TrainSegmenter, weights: Arrays) -> Arr
     from glioma_client.learning.segmentation import MaskedBrain, segmentation_loss
 
     spec = request.spec
-    network = build_network(spec, weights)
+    network, learned = build_network(spec, weights), {*spec.sequences, *spec.regions}
 
     def lesson(split: Split) -> Lesson:
         masked = [
@@ -36,7 +36,9 @@ def train_segmenter(site: Site, request: TrainSegmenter, weights: Arrays) -> Arr
 
         brains = site.hold(request.without_round(), split, load)
         loss = segmentation_loss(network, brains, spec, request.sequence_dropout)
-        return Lesson(loss, len(brains), [(*scan.sequences, *scan.regions) for _, scan in masked])
+        return Lesson(
+            loss, len(brains), [learned & {*scan.sequences, *scan.regions} for _, scan in masked]
+        )
 
     return train_round(site, request, weights, network, lesson)
 
