@@ -16,7 +16,7 @@ from glioma_common.plan import FederationSettings
 from glioma_common.terminal import say
 from glioma_server.federation.post import Post, Refused
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 _USUAL_FEWEST = 3
 _DEADLINES_OF_REST, _MOST_DOUBLINGS = 2, 3
 _DEADLINES_FOR_LONG_WORK = 24
@@ -151,7 +151,7 @@ class Attendance:
             self._greet(busy)
             yield
             time.sleep(pause)
-            pause = min(pause * 1.1, _LONGEST_PAUSE)
+            pause = min(pause * 1.05, _LONGEST_PAUSE)
 
     def report(self, states: Mapping[str, str], obstacle: str | None = None) -> None:
         usual = dict.fromkeys(self.members, "expected") | dict.fromkeys(self.present, "ready")
