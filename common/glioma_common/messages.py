@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints
 
 from glioma_common.arrays import Arrays, digest_of
-from glioma_common.requests import Order
+from glioma_common.requests.order import Order
 from glioma_common.schema import Strict
 from glioma_common.secure.fixed_point import MOST_SITES
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from glioma_common.errors import GliomaError
 from glioma_common.files import only_run_in
 from glioma_common.model import save_model
-from glioma_common.requests import CountReviews, Terms
+from glioma_common.requests.base import Terms
+from glioma_common.requests.prototypes import CountReviews
 from glioma_common.results import write_results
 from glioma_common.terminal import say
 from glioma_server.federation.attendance import Attendance

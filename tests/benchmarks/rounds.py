@@ -66,7 +66,7 @@ def be_a_site(home):
     from glioma_client.site.home import Home
     from glioma_client.site.run import run_site
     from glioma_common.arrays import zeros
-    from glioma_common.requests import TrainSliceCnn
+    from glioma_common.requests.training import TrainSliceCnn
 
     def random_update(site, request, weights):
         reply = zeros(request.reply_layout(site.classes, weights))
@@ -81,7 +81,8 @@ def time_ours(work, rounds):
     from glioma_client.site.home import Home
     from glioma_client.site.join import join_study
     from glioma_common.enrolment import Invite
-    from glioma_common.requests import Terms, TrainSliceCnn
+    from glioma_common.requests.base import Terms
+    from glioma_common.requests.training import TrainSliceCnn
     from glioma_common.schema import read_json
     from glioma_common.specs import SliceCnnSpec
     from glioma_server.federation.attendance import Attendance

@@ -7,7 +7,7 @@ from glioma_client.site.handlers.table import HANDLERS
 from glioma_common import wire
 from glioma_common.arrays import zeros
 from glioma_common.errors import GliomaError
-from glioma_common.requests import Survey
+from glioma_common.requests.survey import Survey
 from glioma_common.version import VERSION
 from glioma_common.wire import Refusal
 from support.local import LocalStudy, federation_of, tiny_plan

@@ -13,7 +13,7 @@ from glioma_client.predict.run import predict_folder
 from glioma_common.arrays import to_bytes, under
 from glioma_common.errors import UsageError
 from glioma_common.model import save_model
-from glioma_common.requests import WithModel
+from glioma_common.requests.base import WithModel
 from glioma_server.report.results import results_of
 from glioma_server.simulation.synthetic import write_synthetic_cohort
 from glioma_server.stages.rounds import starting_weights

@@ -14,7 +14,8 @@ from glioma_client.site.handlers import training
 from glioma_client.site.policy import Policy, write_policy
 from glioma_common.arrays import to_bytes
 from glioma_common.errors import GliomaError, WriteError
-from glioma_common.requests import Survey, Train
+from glioma_common.requests.survey import Survey
+from glioma_common.requests.training import Train
 from glioma_server.report.results import results_of
 from glioma_server.simulation import design
 from glioma_server.stages.order import STAGES, stages_until

@@ -11,7 +11,8 @@ from glioma_client.learning.estimation import relative_confidence
 from glioma_client.learning.propagation import Estimates
 from glioma_common.arrays import from_bytes, prefixed, to_bytes, under
 from glioma_common.metrics import count_answers
-from glioma_common.requests import CompareSliceCnns, TrainSliceCnn, WithGraph
+from glioma_common.requests.semi_supervised import CompareSliceCnns, WithGraph
+from glioma_common.requests.training import TrainSliceCnn
 from glioma_server.report.scores import brief, scores_of
 from glioma_server.simulation import design, tally
 from glioma_server.simulation.hidden_labels import choose_hidden

@@ -14,7 +14,9 @@ from glioma_client.review.store import Reviews
 from glioma_common.arrays import under
 from glioma_common.model import save_model
 from glioma_common.plan import SIDES
-from glioma_common.requests import CountReviews, Keep, TrainEncoder
+from glioma_common.requests.prototypes import CountReviews
+from glioma_common.requests.survey import Keep
+from glioma_common.requests.training import TrainEncoder
 from glioma_server.report.results import results_of
 from glioma_server.stages import prototypes
 from glioma_server.study.pretrained import load_encoder

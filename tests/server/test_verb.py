@@ -20,7 +20,7 @@ from glioma_common import wire
 from glioma_common.errors import GliomaError
 from glioma_common.messages import Ask, Call, Seeds, Unmask
 from glioma_common.parts import Part
-from glioma_common.requests import SumPrototypes
+from glioma_common.requests.prototypes import SumPrototypes
 from glioma_common.secure.fixed_point import decode, encode, step_of
 from glioma_server.federation import masked_sum
 from glioma_server.federation.update_rules import update_rule

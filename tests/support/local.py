@@ -22,7 +22,7 @@ from glioma_common.enrolment import Coordinator
 from glioma_common.errors import GliomaError
 from glioma_common.messages import Ask
 from glioma_common.presets import new_plan
-from glioma_common.requests import Terms
+from glioma_common.requests.base import Terms
 from glioma_server.federation.attendance import Attendance
 from glioma_server.federation.journal import Journal
 from glioma_server.federation.post import Post

@@ -10,7 +10,7 @@ from glioma_client.learning.slice_cnn import examine
 from glioma_client.mri.scan import Scan
 from glioma_common.arrays import Array, Arrays
 from glioma_common.networks.table import build_network
-from glioma_common.requests import WithGraph
+from glioma_common.requests.semi_supervised import WithGraph
 from glioma_common.terminal import progress
 
 

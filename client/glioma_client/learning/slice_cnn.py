@@ -14,7 +14,7 @@ from glioma_client.learning.slice_set import SliceSet, network_input
 from glioma_client.mri.scan import Scan
 from glioma_common.answers import Answer, most_voted
 from glioma_common.arrays import Array
-from glioma_common.requests import TrainSliceCnn
+from glioma_common.requests.training import TrainSliceCnn
 from glioma_common.specs import SliceCnnSpec
 from glioma_common.tasks import SEQUENCES
 

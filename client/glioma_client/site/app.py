@@ -19,7 +19,10 @@ from glioma_common.arrays import Arrays, fault_in
 from glioma_common.errors import GliomaError, WriteError
 from glioma_common.files import write_file
 from glioma_common.messages import Ask, Call, Greet, Unmask, sum_id
-from glioma_common.requests import Deliver, Keep, Notice, Order
+from glioma_common.requests.base import Notice
+from glioma_common.requests.order import Order
+from glioma_common.requests.results import Deliver
+from glioma_common.requests.survey import Keep
 from glioma_common.secure.masks import Keyring
 from glioma_common.terminal import say
 from glioma_common.version import VERSION, compatible, mismatch

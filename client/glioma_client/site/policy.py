@@ -10,7 +10,8 @@ from pydantic import Field
 from glioma_common.arrays import Arrays
 from glioma_common.files import write_file
 from glioma_common.messages import Minimum
-from glioma_common.requests import Order, Train, TrainSegmenter
+from glioma_common.requests.order import Order
+from glioma_common.requests.training import Train, TrainSegmenter
 from glioma_common.schema import Stored, read_toml, validate
 
 

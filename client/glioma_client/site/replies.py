@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, digest_of
 from glioma_common.checkpoints import load_checkpoint, save_checkpoint
-from glioma_common.requests import CountTest, Order
+from glioma_common.requests.order import Order
+from glioma_common.requests.results import CountTest
 from glioma_common.schema import Stored
 from glioma_common.tasks import Split
 from glioma_common.terminal import say

@@ -19,7 +19,7 @@ from glioma_client.site.policy import Policy
 from glioma_common.arrays import Arrays
 from glioma_common.errors import GliomaError
 from glioma_common.model import Manifest, Model
-from glioma_common.requests import Terms
+from glioma_common.requests.base import Terms
 from glioma_common.tasks import SPLITS, Split
 from glioma_common.terminal import say
 from glioma_common.wire import Refusal

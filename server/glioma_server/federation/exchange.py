@@ -10,7 +10,9 @@ from glioma_common.arrays import Arrays
 from glioma_common.errors import GliomaError
 from glioma_common.messages import Aside, Ask, Attempt, Call
 from glioma_common.model import Model
-from glioma_common.requests import Keep, Order, Request, Terms
+from glioma_common.requests.base import Request, Terms
+from glioma_common.requests.order import Order
+from glioma_common.requests.survey import Keep
 from glioma_common.terminal import say
 from glioma_common.wire import Refusal
 from glioma_server.federation.attendance import LATE, Attendance

@@ -10,7 +10,7 @@ from glioma_common import wire
 from glioma_common.arrays import Array, Arrays
 from glioma_common.errors import GliomaError
 from glioma_common.messages import Attempt, Call, Greeting, Seeds, Unmask, Upload
-from glioma_common.requests import Order
+from glioma_common.requests.order import Order
 from glioma_server.federation.exchange import Exchange
 from glioma_server.federation.journal import MaskedSum
 from glioma_server.federation.post import Refused

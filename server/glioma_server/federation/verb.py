@@ -10,7 +10,9 @@ from glioma_common.arrays import Array, Arrays, Layout, fault_in, summed
 from glioma_common.errors import GliomaError
 from glioma_common.messages import Minimum, sum_id
 from glioma_common.parts import Parts
-from glioma_common.requests import Notice, Order, Request, Terms, Train
+from glioma_common.requests.base import Notice, Request, Terms
+from glioma_common.requests.order import Order
+from glioma_common.requests.training import Train
 from glioma_common.secure.fixed_point import decode, size_of
 from glioma_common.secure.masks import add_mask
 from glioma_server.federation.attendance import Attendance

@@ -3,7 +3,7 @@
 import numpy as np
 
 from glioma_common.plan import BagSettings
-from glioma_common.requests import TrainOnBags
+from glioma_common.requests.training import TrainOnBags
 from glioma_common.specs import BagSpec
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.linear import moments_of, spread_of

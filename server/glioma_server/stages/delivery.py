@@ -2,7 +2,7 @@
 
 import time
 
-from glioma_common.requests import Deliver
+from glioma_common.requests.results import Deliver
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation
 from glioma_server.study.state import Study

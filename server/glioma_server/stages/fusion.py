@@ -2,7 +2,7 @@
 
 from glioma_common.fusion import Calibration, calibrate
 from glioma_common.plan import SIDES
-from glioma_common.requests import CountFusion
+from glioma_common.requests.results import CountFusion
 from glioma_server.federation.verb import Federation, WithheldError
 from glioma_server.stages.skip import SkipStage
 from glioma_server.study.state import Study

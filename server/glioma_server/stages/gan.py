@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from glioma_common.arrays import prefixed
-from glioma_common.requests import ScoreGenerators, TrainGan
+from glioma_common.requests.semi_supervised import ScoreGenerators
+from glioma_common.requests.training import TrainGan
 from glioma_common.specs import GanSpec, Pair
 from glioma_common.tasks import MriSequence
 from glioma_server.federation.verb import Federation

@@ -13,7 +13,7 @@ from glioma_common.errors import GliomaError
 from glioma_common.evidence import choose
 from glioma_common.model import CROSS_FITTING_FOLDS
 from glioma_common.plan import LinearPredictor
-from glioma_common.requests import ComparePenalties, SumGradients, SumMoments
+from glioma_common.requests.linear import ComparePenalties, SumGradients, SumMoments
 from glioma_common.specs import LinearSpec
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.skip import SkipStage, require_trainable

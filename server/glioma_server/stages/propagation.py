@@ -1,7 +1,7 @@
 """Each site estimates the labels that it lacks. The coordinator learns only how many."""
 
 from glioma_common.arrays import prefixed, under
-from glioma_common.requests import Propagate
+from glioma_common.requests.semi_supervised import Propagate
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.skip import SkipStage, require_slice_cnn
 from glioma_server.study.state import Study

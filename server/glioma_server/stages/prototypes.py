@@ -4,7 +4,7 @@ from time import sleep
 
 import numpy as np
 
-from glioma_common.requests import CountReviews, SelectPrototypes, SumPrototypes
+from glioma_common.requests.prototypes import CountReviews, SelectPrototypes, SumPrototypes
 from glioma_common.specs import PrototypeSpec
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from glioma_common.arrays import Arrays, prefixed, under
 from glioma_common.evidence import Choice, choose, too_few
-from glioma_common.requests import CompareSliceCnns
+from glioma_common.requests.semi_supervised import CompareSliceCnns
 from glioma_common.specs import SliceCnnSpec
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.skip import SkipStage, require_slice_cnn

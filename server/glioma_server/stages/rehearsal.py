@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glioma_common.plan import Predictor, Training
-from glioma_common.requests import MeasureSpeed
+from glioma_common.requests.survey import MeasureSpeed
 from glioma_common.specs import LinearSpec
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation

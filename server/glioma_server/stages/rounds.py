@@ -10,7 +10,7 @@ from glioma_common.arrays import Arrays, prefixed, under
 from glioma_common.checkpoints import load_checkpoint, save_checkpoint
 from glioma_common.groups import group_of
 from glioma_common.plan import Training
-from glioma_common.requests import Train
+from glioma_common.requests.training import Train
 from glioma_common.schema import Stored
 from glioma_common.terminal import say
 from glioma_server.federation.exchange import NoQuorumLeftError

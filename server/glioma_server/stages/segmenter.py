@@ -4,7 +4,7 @@ import math
 
 from glioma_common.arrays import under
 from glioma_common.regions import REGIONS
-from glioma_common.requests import TrainSegmenter
+from glioma_common.requests.training import TrainSegmenter
 from glioma_common.specs import SegmenterSpec
 from glioma_common.tasks import SEQUENCES
 from glioma_server.federation.verb import Federation

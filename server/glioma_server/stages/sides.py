@@ -4,7 +4,7 @@ from typing import Literal
 
 from glioma_common.evidence import choose
 from glioma_common.plan import Mixture
-from glioma_common.requests import CompareMixtures
+from glioma_common.requests.results import CompareMixtures
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.skip import SkipStage
 from glioma_server.study.state import Study

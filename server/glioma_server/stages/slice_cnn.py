@@ -4,7 +4,7 @@ import math
 
 from glioma_common.arrays import Arrays
 from glioma_common.plan import Training
-from glioma_common.requests import TrainSliceCnn
+from glioma_common.requests.training import TrainSliceCnn
 from glioma_common.specs import SliceCnnSpec
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.rounds import enough_epochs, starting_weights, train_in_rounds

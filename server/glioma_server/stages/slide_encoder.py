@@ -5,7 +5,7 @@ import numpy as np
 from glioma_common.arrays import Arrays, under
 from glioma_common.encoder_spec import EncoderSpec
 from glioma_common.errors import GliomaError
-from glioma_common.requests import TrainEncoder
+from glioma_common.requests.training import TrainEncoder
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.rounds import train_in_rounds

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from glioma_common.arrays import Arrays, prefixed, under
-from glioma_common.requests import CheckFeatures, Keep, Survey
+from glioma_common.requests.survey import CheckFeatures, Keep, Survey
 from glioma_common.tasks import SPLITS
 from glioma_common.terminal import say
 from glioma_server.federation.verb import Federation, WithheldError

@@ -1,7 +1,7 @@
 """Each site makes synthetic patients, and keeps those that propagation labels as their source."""
 
 from glioma_common.arrays import prefixed, under
-from glioma_common.requests import Synthesise
+from glioma_common.requests.semi_supervised import Synthesise
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.skip import SkipStage, require_slice_cnn
 from glioma_server.study.state import Study

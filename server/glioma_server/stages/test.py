@@ -1,7 +1,7 @@
 """Count the finished model's answers on the test patients, whom no other stage sees."""
 
 from glioma_common.arrays import prefixed
-from glioma_common.requests import CountTest
+from glioma_common.requests.results import CountTest
 from glioma_common.results import anyone_counted
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.skip import NothingToLearnError, SkipStage

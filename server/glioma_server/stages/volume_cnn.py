@@ -1,7 +1,7 @@
 """Hsu's 3D ResNet on the segmentation and age."""
 
 from glioma_common.regions import REGIONS
-from glioma_common.requests import TrainVolumeCnn
+from glioma_common.requests.training import TrainVolumeCnn
 from glioma_common.specs import VolumeCnnSpec
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.rounds import enough_epochs, starting_weights, train_in_rounds

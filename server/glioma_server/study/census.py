@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glioma_common.arrays import Array, Arrays
-from glioma_common.requests import HOLDINGS
+from glioma_common.requests.survey import HOLDINGS
 from glioma_common.specs import FeatureFileSpec, SegmenterSpec
 from glioma_common.tasks import SEQUENCES, SPLITS, MriSequence, Split
 

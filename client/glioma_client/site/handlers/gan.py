@@ -16,7 +16,8 @@ from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, from_bytes, to_bytes, zeros
 from glioma_common.files import write_file
 from glioma_common.networks.table import build_network, load_weights, weights_of
-from glioma_common.requests import ScoreGenerators, TrainGan
+from glioma_common.requests.semi_supervised import ScoreGenerators
+from glioma_common.requests.training import TrainGan
 from glioma_common.specs import GanSpec
 from glioma_common.tasks import Split
 

@@ -11,7 +11,7 @@ from glioma_common.arrays import Array, Arrays, under
 from glioma_common.descriptors import DESCRIPTORS
 from glioma_common.evidence import sum_gains
 from glioma_common.model import CROSS_FITTING_FOLDS
-from glioma_common.requests import ComparePenalties, SumGradients, SumMoments
+from glioma_common.requests.linear import ComparePenalties, SumGradients, SumMoments
 
 _SPLITS = SumMoments.statistic_of
 

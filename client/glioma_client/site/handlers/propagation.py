@@ -6,7 +6,7 @@ from glioma_client.predict.table import write_rows
 from glioma_client.site.estimates import ESTIMATES_SHEET, Label, save_estimates
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, zeros
-from glioma_common.requests import Propagate
+from glioma_common.requests.semi_supervised import Propagate
 from glioma_common.terminal import say
 
 _NOTE = "Model-labelled, not a diagnosis."

@@ -10,7 +10,7 @@ from glioma_client.review.store import Prototype, Reviews
 from glioma_client.site.state import Site
 from glioma_common.arrays import Array, Arrays, from_bytes, to_bytes, zeros
 from glioma_common.files import write_file
-from glioma_common.requests import CountReviews, SelectPrototypes, SumPrototypes
+from glioma_common.requests.prototypes import CountReviews, SelectPrototypes, SumPrototypes
 from glioma_common.terminal import say
 
 VECTORS_FILE = "prototypes.safetensors"

@@ -13,14 +13,8 @@ from glioma_common.messages import Aside
 from glioma_common.metrics import balanced_accuracy
 from glioma_common.mixture import mix
 from glioma_common.model import save_model
-from glioma_common.requests import (
-    CompareMixtures,
-    CountFusion,
-    CountTest,
-    Deliver,
-    Request,
-    WithModel,
-)
+from glioma_common.requests.base import Request, WithModel
+from glioma_common.requests.results import CompareMixtures, CountFusion, CountTest, Deliver
 from glioma_common.results import anyone_counted, results_from, write_results
 from glioma_common.terminal import progress, say
 

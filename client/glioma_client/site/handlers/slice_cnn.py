@@ -10,7 +10,8 @@ from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, under
 from glioma_common.evidence import sum_gains
 from glioma_common.networks.table import build_network
-from glioma_common.requests import CompareSliceCnns, TrainSliceCnn
+from glioma_common.requests.semi_supervised import CompareSliceCnns
+from glioma_common.requests.training import TrainSliceCnn
 from glioma_common.tasks import Split
 
 

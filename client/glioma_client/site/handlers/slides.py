@@ -7,7 +7,7 @@ from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import RefusedError, Site
 from glioma_common.arrays import Arrays, under, zeros
 from glioma_common.networks.table import build_network, set_weights
-from glioma_common.requests import TrainEncoder, TrainOnBags
+from glioma_common.requests.training import TrainEncoder, TrainOnBags
 from glioma_common.tasks import SPLITS, Split
 from glioma_common.wire import Refusal
 

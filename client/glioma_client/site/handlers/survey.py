@@ -11,7 +11,14 @@ from glioma_client.slides.features import difference
 from glioma_common.arrays import Arrays, zeros
 from glioma_common.encoder_spec import EncoderSpec
 from glioma_common.regions import REGIONS
-from glioma_common.requests import HOLDINGS, SPEED_BINS, CheckFeatures, Keep, MeasureSpeed, Survey
+from glioma_common.requests.survey import (
+    HOLDINGS,
+    SPEED_BINS,
+    CheckFeatures,
+    Keep,
+    MeasureSpeed,
+    Survey,
+)
 from glioma_common.specs import FeatureFileSpec
 from glioma_common.tasks import SEQUENCES, SPLITS
 from glioma_common.terminal import progress, say

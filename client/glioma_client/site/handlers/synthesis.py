@@ -10,7 +10,7 @@ from glioma_client.site.estimates import CONTACT_SHEET, save_synthetic, training
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, under
 from glioma_common.networks.table import build_network
-from glioma_common.requests import Synthesise
+from glioma_common.requests.semi_supervised import Synthesise
 from glioma_common.terminal import say
 
 

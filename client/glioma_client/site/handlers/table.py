@@ -17,32 +17,50 @@ from glioma_client.site.handlers import (
     volume_cnn,
 )
 from glioma_client.site.state import Site
-from glioma_common import requests
 from glioma_common.arrays import Arrays
+from glioma_common.requests.base import Request
+from glioma_common.requests.linear import ComparePenalties, SumGradients, SumMoments
+from glioma_common.requests.prototypes import CountReviews, SelectPrototypes, SumPrototypes
+from glioma_common.requests.results import CompareMixtures, CountFusion, CountTest, Deliver
+from glioma_common.requests.semi_supervised import (
+    CompareSliceCnns,
+    Propagate,
+    ScoreGenerators,
+    Synthesise,
+)
+from glioma_common.requests.survey import CheckFeatures, Keep, MeasureSpeed, Survey
+from glioma_common.requests.training import (
+    TrainEncoder,
+    TrainGan,
+    TrainOnBags,
+    TrainSegmenter,
+    TrainSliceCnn,
+    TrainVolumeCnn,
+)
 
-HANDLERS: dict[type[requests.Request], Callable[[Site, Any, Arrays], Arrays]] = {
-    requests.Survey: survey.survey,
-    requests.MeasureSpeed: survey.measure_speed,
-    requests.CheckFeatures: survey.check_features,
-    requests.Keep: survey.keep,
-    requests.TrainSegmenter: segmenter.train_segmenter,
-    requests.TrainSliceCnn: slice_cnn.train_slice_cnn,
-    requests.CompareSliceCnns: slice_cnn.compare_slice_cnns,
-    requests.Propagate: propagation.propagate,
-    requests.TrainGan: gan.train_gan,
-    requests.ScoreGenerators: gan.score_generators,
-    requests.Synthesise: synthesis.make_synthetic_patients,
-    requests.TrainVolumeCnn: volume_cnn.train_volume_cnn,
-    requests.TrainEncoder: slides.train_encoder,
-    requests.TrainOnBags: slides.train_on_bags,
-    requests.SumMoments: linear.sum_moments,
-    requests.SumGradients: linear.sum_gradients,
-    requests.ComparePenalties: linear.compare_penalties,
-    requests.CompareMixtures: results.compare_mixtures,
-    requests.SelectPrototypes: prototypes.select,
-    requests.CountReviews: prototypes.count_reviews,
-    requests.SumPrototypes: prototypes.sum_prototypes,
-    requests.CountFusion: results.count_fusion,
-    requests.CountTest: results.count_test,
-    requests.Deliver: results.deliver,
+HANDLERS: dict[type[Request], Callable[[Site, Any, Arrays], Arrays]] = {
+    Survey: survey.survey,
+    MeasureSpeed: survey.measure_speed,
+    CheckFeatures: survey.check_features,
+    Keep: survey.keep,
+    TrainSegmenter: segmenter.train_segmenter,
+    TrainSliceCnn: slice_cnn.train_slice_cnn,
+    CompareSliceCnns: slice_cnn.compare_slice_cnns,
+    Propagate: propagation.propagate,
+    TrainGan: gan.train_gan,
+    ScoreGenerators: gan.score_generators,
+    Synthesise: synthesis.make_synthetic_patients,
+    TrainVolumeCnn: volume_cnn.train_volume_cnn,
+    TrainEncoder: slides.train_encoder,
+    TrainOnBags: slides.train_on_bags,
+    SumMoments: linear.sum_moments,
+    SumGradients: linear.sum_gradients,
+    ComparePenalties: linear.compare_penalties,
+    CompareMixtures: results.compare_mixtures,
+    SelectPrototypes: prototypes.select,
+    CountReviews: prototypes.count_reviews,
+    SumPrototypes: prototypes.sum_prototypes,
+    CountFusion: results.count_fusion,
+    CountTest: results.count_test,
+    Deliver: results.deliver,
 }

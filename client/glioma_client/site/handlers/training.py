@@ -12,7 +12,7 @@ from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, zeros
 from glioma_common.groups import SHARED, group_of
 from glioma_common.networks.table import weights_of
-from glioma_common.requests import WORST_LOSS, Train
+from glioma_common.requests.training import WORST_LOSS, Train
 from glioma_common.tasks import Split
 from glioma_common.terminal import say
 

@@ -5,7 +5,7 @@ from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays
 from glioma_common.networks.table import build_network
-from glioma_common.requests import TrainVolumeCnn
+from glioma_common.requests.training import TrainVolumeCnn
 from glioma_common.tasks import Split
 
 
