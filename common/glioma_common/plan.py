@@ -237,6 +237,8 @@ class PrototypeSettings(Strict):
     """The most that one patient supplies."""
     diversity: float = Field(0.05, ge=0, le=2)
     """Least cosine distance of a prototype from every denser patch."""
+    unit_means: bool = True
+    """With an encoder, scale each class's mean to length 1, lest uniform tissue win all."""
     common_is_irrelevant: bool = True
     """Propose a prototype as irrelevant if patches like it are as usual in other classes."""
     wait_for_review: bool = False

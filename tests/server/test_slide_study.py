@@ -50,6 +50,12 @@ def test_frozen_weights_are_sent_once_and_rounds_carry_only_what_trains(local, t
     assert any(isinstance(exchange.request, TrainEncoder) for exchange in local.heard())
 
 
+def test_each_class_has_a_mean_of_unit_length(local):
+    model = local.study.model
+    lengths = np.linalg.norm(model.arrays["prototypes/means"], axis=1)
+    assert lengths == pytest.approx(np.sign(model.manifest.prototypes.counts), abs=1e-5)
+
+
 def test_predict_agrees_with_the_test_stage(local):
     model, scores = local.study.model, results_of([local.study])["test"]
     for name in (*SIDES["slide"], "slide", "fused"):

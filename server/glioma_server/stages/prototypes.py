@@ -36,6 +36,9 @@ def prototypes(study: Study, federation: Federation) -> None:
             reason = "no site has any from two training patients, so patches never vote for it"
             study.record.skipped[f"prototypes of {name}"] = reason
     means = total["sums"] / np.maximum(counts, 1)[:, None]
+    # The mean of varied prototypes is short, which lowers every patch's mean cosine to them.
+    if settings.unit_means and not projection:
+        means /= np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)
     spec = PrototypeSpec(settings=settings, counts=counts.tolist())
     study.model = study.model.with_part("prototypes", spec, {"means": means.astype(np.float32)})
 
