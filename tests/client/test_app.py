@@ -39,7 +39,9 @@ def test_a_crash_leaves_as_a_code_only(local, monkeypatch):
 
 
 def test_bad_data_leaves_as_a_code_only(local):
-    (local.sites["site-1"].data / "cases.csv").write_text("id,subtype\np17,melanoma\n")
+    (local.sites["site-1"].data / "cases.csv").write_text(
+        "id,subtype\np17,melanoma\np18,melanoma\n"
+    )
     code, told = refusal(local)
     assert code == Refusal.DATA
     assert "melanoma" in told

@@ -214,7 +214,7 @@ def test_serving_prints_the_way_in_and_stops_at_ctrl_c(reviews, tmp_path):
     code = (
         "import sys; from glioma_client.review.serve import *; serve_review(Path(sys.argv[1]), 0)"
     )
-    with Background([sys.executable, "-c", code, tmp_path], tmp_path / "log") as process:
+    with Background([sys.executable, "-c", code, tmp_path], tmp_path / "log", {}) as process:
         try:
             process.wait_for("Ctrl-C")
             address, port = re.search(

@@ -25,7 +25,7 @@ def scan(seed, sequences=("t1", "t1ce")):
     slices[:, MASK, x : x + 6, y : y + 6] = 1
     slices[:, 0] = random.normal(size=(4, 16, 16))
     slices[:, 1] = 0.8 * slices[:, 0] + 0.1 + 2 * slices[:, MASK.start]
-    return Scan(slices, sequences, np.empty(0), 1)
+    return Scan(slices, sequences, np.empty(0), np.empty(0), ("whole",), np.ones(3))
 
 
 def players():

@@ -46,7 +46,9 @@ def test_an_overconfident_member_counts_only_its_weight():
         "slice_cnn": Answer.most_probable(np.array([1.0, 0])),
         "descriptors": Answer.most_probable(np.array([0.3, 0.7])),
     }
-    assert mix(answers, Mixture()).probabilities == pytest.approx([0.44, 0.56])
+    assert mix(
+        answers, Mixture(weights={"slice_cnn": 0.2, "descriptors": 0.8})
+    ).probabilities == pytest.approx([0.44, 0.56])
     sharper = mix(answers, Mixture(weights={"descriptors": 1}, sharpness=2))
     assert sharper.probabilities == pytest.approx([9 / 58, 49 / 58])
 
@@ -55,4 +57,4 @@ def test_a_lone_member_keeps_its_vote_whatever_its_weight():
     voted = Answer(np.array([0.6, 0.4]), label=1)
     mixed = mix({"slice_cnn": voted, "descriptors": None}, Mixture(weights={"descriptors": 1}))
     assert (mixed.label, mixed.probabilities.tolist()) == (1, [0.6, 0.4])
-    assert mix({"slice_cnn": None}, Mixture()) is None
+    assert mix({"slice_cnn": None}, Mixture(weights={})) is None

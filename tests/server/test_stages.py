@@ -151,18 +151,16 @@ def test_true_labels_are_learned_and_shuffled_ones_score_at_chance(cohort, tmp_p
         task="idh", slice_cnn=TINY["slice_cnn"] | {"training": training}, gan={"enabled": False}
     )
     cases = [case for case in read_cohort(cohort, plan.task) if case.entry.label is not None]
-    if shuffled:
-        entries = [case.entry for case in cases]
-        order = np.random.default_rng(0).permutation(len(cases))
-        cases = [
-            replace(case, entry=replace(case.entry, label=entries[other].label))
-            for case, other in zip(cases, order, strict=True)
-        ]
-    hospitals = design.hospitals_by(cases, "site")
-    folds = [
-        LocalStudy(tmp_path / fold, cohort, plan, hospitals=hospitals, splits=splits).run()
-        for fold, splits in design.cross_validation(hospitals, plan, 3).items()
-    ]
+    folds = []
+    for fold in "123":
+        if shuffled:
+            # Anew for each fold: one shuffle's chance pattern would be learned by all three.
+            labels = np.random.default_rng(int(fold)).permutation([c.entry.label for c in cases])
+            cases = [case.labelled(int(label)) for case, label in zip(cases, labels, strict=True)]
+        hospitals = design.hospitals_by(cases, "site")
+        splits = design.cross_validation(hospitals, plan, 3)[fold]
+        local = LocalStudy(tmp_path / fold, cohort, plan, hospitals=hospitals, splits=splits)
+        folds.append(local.run())
     for name, scores in results_of(folds)["test"].items():
         for metric in ("auc", "balanced_accuracy"):
             low, high = scores["intervals"][metric]
