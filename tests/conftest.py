@@ -16,6 +16,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_default_home(tmp_path_factory):
+    """So that a command without --home or --cache leaves the developer's alone."""
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("user_data"))
+
+
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
     """A synthetic DATA folder of three hospitals. Tests must not change it."""

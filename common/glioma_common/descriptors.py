@@ -10,3 +10,8 @@ IMAGE_DESCRIPTORS = (
     "forward",
 )
 DESCRIPTORS = (*IMAGE_DESCRIPTORS, "age")
+
+
+def linear_inputs(predictor: str, feature_width: int | None) -> int:
+    """How many values `descriptors` or `slide_linear` takes, with age."""
+    return len(DESCRIPTORS) if predictor == "descriptors" else (feature_width or 0) + 1

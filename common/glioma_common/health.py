@@ -1,7 +1,6 @@
 """The standard gRPC health service. `python -m glioma_common.health HOST:PORT` probes it."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,17 +12,17 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
+from glioma_common.address import Address
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.terminal import run_command, say
 
-_ADDRESS = re.compile(r"(?:\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9][A-Za-z0-9._-]*):([0-9]{1,5})")
 _TIMEOUT_SECONDS = 5
 
 
 @contextmanager
 def serving_health(address: str) -> Iterator[None]:
     """Answer SERVING inside the block. That says the process lives, not that the study advances."""
-    _require_address(address)
+    Address.parse(address)
     with ThreadPoolExecutor(max_workers=2) as workers:
         # By default gRPC shares a taken port, and one process would answer for another.
         server = grpc.server(workers, options=[("grpc.so_reuseport", 0)])
@@ -43,7 +42,7 @@ def serving_health(address: str) -> Iterator[None]:
 
 
 def is_serving(address: str) -> bool:
-    _require_address(address)
+    Address.parse(address)
     # A site's HTTPS_PROXY is for the coordinator, and gRPC would use it even for loopback.
     with grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)]) as channel:
         check = health_pb2_grpc.HealthStub(channel).Check
@@ -52,11 +51,6 @@ def is_serving(address: str) -> bool:
         except grpc.RpcError:
             return False
     return bool(reply.status == health_pb2.HealthCheckResponse.SERVING)
-
-
-def _require_address(address: str) -> None:
-    if not (match := _ADDRESS.fullmatch(address)) or not 0 < int(match[1]) < 2**16:
-        raise UsageError(f"{address!r} is not an address. Write HOST:PORT, such as 127.0.0.1:8081.")
 
 
 def _probe() -> None:

@@ -235,6 +235,8 @@ class PrototypeSettings(Strict):
     """Prototypes per class, shared out among the sites by patient count."""
     per_patient: int = Field(10, ge=1, le=10_000)
     """The most that one patient supplies."""
+    candidates: int = Field(10_000, ge=100, le=1_000_000)
+    """The most patches of one class that a site compares. Beyond it, each patient's are thinned."""
     diversity: float = Field(0.05, ge=0, le=2)
     """Least cosine distance of a prototype from every denser patch."""
     unit_means: bool = True

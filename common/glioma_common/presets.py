@@ -76,7 +76,12 @@ def _paper(task: str) -> Settings:
             "training_patches": 300,
             "training": {"rounds": 10, "learning_rate": 1e-4},
         },
-        "prototypes": {"pseudo_votes": 0, "unit_means": False, "common_is_irrelevant": False},
+        "prototypes": {
+            "candidates": 40_000,
+            "pseudo_votes": 0,
+            "unit_means": False,
+            "common_is_irrelevant": False,
+        },
         "fusion": {"threshold": 0.6, "below": "mri"},
     }
 

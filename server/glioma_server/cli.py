@@ -38,9 +38,9 @@ def init(
     ] = None,
 ) -> None:
     """Make a study: its plan, its CA and its certificate."""
+    from glioma_common.address import Address
     from glioma_common.model import load_model
     from glioma_common.presets import new_plan
-    from glioma_server.study.address import Address
     from glioma_server.study.folder import StudyFolder, require_new
     from glioma_server.study.roster import Roster
 
@@ -175,6 +175,15 @@ def simulate(
         bool, typer.Option("--ablate", help="With and without propagation and the GAN.")
     ] = False,
     settings: Settings = None,
+    cache: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="For preprocessed data.", show_default="glioma-client's own"
+        ),
+    ] = None,
+    memory_mb: Annotated[
+        int | None, typer.Option(min=0, help="For each site's training examples (default 2048).")
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="Fixes splits and training.")] = None,
     out: Annotated[
         Path | None, typer.Option(help="A new folder.", show_default="under ./studies")
@@ -202,6 +211,8 @@ def simulate(
         ablate,
         load_model(earlier) if earlier else None,
         settings,
+        cache,
+        memory_mb,
     )
     out = out or Path("studies") / time.strftime("%Y-%m-%d-%H%M%S")
     require_new(out)

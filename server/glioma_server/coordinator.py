@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Callable, Mapping
 
+from glioma_common.address import Address
 from glioma_common.errors import GliomaError
 from glioma_common.files import only_run_in
 from glioma_common.model import save_model
@@ -27,7 +28,6 @@ from glioma_server.stages.order import (
     stages_until,
 )
 from glioma_server.stages.rehearsal import rehearse
-from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.resuming import resume
 from glioma_server.study.state import Study

@@ -23,7 +23,7 @@ PER_CLASS, SIDE, PATCH_PX = 6, 4, 224
 
 def write_mosaics(tiles, data):
     """Returns the places of each mosaic's stroma."""
-    from glioma_client.predict.table import write_rows
+    from glioma_client.cohort.spreadsheets import write_rows
     from glioma_server.simulation.synthetic_slides import write_pyramid
 
     files, random, half = defaultdict(list), np.random.default_rng(100), SIDE**2 // 2

@@ -23,9 +23,9 @@ import numpy as np
 import psutil
 import tomli_w
 
+from glioma_common.address import Address
 from glioma_common.offline import keep_flower_offline
 from glioma_common.plan import Plan
-from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
 
 SITES = ("a", "b", "c")

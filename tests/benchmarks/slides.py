@@ -20,7 +20,7 @@ import timm
 import torch
 
 from glioma_client.learning.hardware import best_hardware
-from glioma_client.slides.encoding import fast_encoder
+from glioma_client.slides.encoding import FastEncoder
 from glioma_client.slides.reader import open_slide
 from glioma_client.slides.sampling import sample_patches
 from glioma_common.networks.encoder import Encoder
@@ -38,9 +38,14 @@ def timed(function, *arguments):
     return function(*arguments), time.perf_counter() - start
 
 
-def frozen_encoder(weights, size_px):
-    settings = {"size_px": size_px, "trained_blocks": 0, "seed": 0, "relative_to": Path()}
+def standard_encoder(weights, size_px):
+    settings = {"size_px": size_px, "trained_blocks": 1, "seed": 0, "relative_to": Path()}
     return Encoder(*load_encoder(ARCHITECTURE, weights, {}, **settings))
+
+
+def fast_encoder(encoder):
+    fast = FastEncoder(encoder)
+    return lambda pixels: fast.tail(fast.trunk(pixels))
 
 
 def our_patches(path, settings):
@@ -64,7 +69,7 @@ def plain_features(network, encoder, pixels):
 
 
 def compare(path, settings, weights, repeats):
-    encoder = frozen_encoder(weights, settings.size_px)
+    encoder = standard_encoder(weights, settings.size_px)
     network = timm.create_model(encoder.spec.architecture, num_classes=0).eval()
     network.load_state_dict(encoder.network.state_dict())
     network.to(best_hardware().device)
@@ -87,7 +92,7 @@ def compare(path, settings, weights, repeats):
 
 
 def peak_gigabytes(path, settings, weights):
-    encode = fast_encoder(frozen_encoder(weights, settings.size_px))
+    encode = fast_encoder(standard_encoder(weights, settings.size_px))
     encode(our_patches(path, settings).pixels)
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9

@@ -13,7 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from glioma_client.check import run
-from glioma_client.cohort.folder import Case, read_cohort
+from glioma_client.cohort.case import Case
+from glioma_client.cohort.duplicates import with_groups
+from glioma_client.cohort.folder import read_cohort
 from glioma_client.cohort.sheet import Entry
 from glioma_client.cohort.splits import keep_splits
 from glioma_client.site.home import Home
@@ -141,12 +143,12 @@ def test_a_copy_is_found_however_it_was_saved_and_never_tested_on(data, check, t
     said = check()[1]
     assert said.keys() == {"copy", "good", "third"}
     assert "same scan or slide as good, third" in said["copy"]
-    cases, path = read_cohort(data, TASKS["idh"]), tmp_path / "home" / "splits.json"
+    cases, path = with_groups(read_cohort(data, TASKS["idh"])), tmp_path / "home" / "splits.json"
     for _ in range(2):
         splits = keep_splits(path, cases, SplitShares(), 0)
         assert splits == {"copy": "train", "good": "train", "third": "train", "other": "test"}
     with pytest.raises(GliomaError, match="puts copy in test"):
-        keep_splits(path, cases[:1], SplitShares(), 0)
+        keep_splits(path, with_groups(read_cohort(data, TASKS["idh"])[:1]), SplitShares(), 0)
 
 
 @given(

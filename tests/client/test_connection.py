@@ -14,16 +14,17 @@ import httpx
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from glioma_client.site import connection, node
-from glioma_client.site.connection import check_connection
+from glioma_client.check import visit
+from glioma_client.check.connection import check_connection
+from glioma_client.site import node
 from glioma_client.site.tls import trust_only
+from glioma_common.address import Address
 from glioma_common.enrolment import Coordinator, Invite
 from glioma_common.errors import GliomaError
 from glioma_common.presets import new_plan
 from glioma_common.schema import read_json
 from glioma_server.federation.link.link import open_link
 from glioma_server.study import certificates
-from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.roster import Roster
 from support.proxy import Proxy
@@ -175,7 +176,7 @@ def test_a_closed_port(tls, closed_port, behind):
 
 
 def test_a_silent_port(tls, monkeypatch):
-    monkeypatch.setattr(connection, "_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(visit, "_TIMEOUT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "handshake" in fault(invite(tls(), silent.getsockname()[1]), "certificate")
 
@@ -253,7 +254,7 @@ def test_the_node_takes_the_proxy_and_no_ca_from_the_environment(tls, serve, beh
 
 def test_it_needs_neither_torch_nor_flower():
     code = (
-        "import sys, glioma_client.site.connection; assert not {'torch', 'flwr'} & {*sys.modules}"
+        "import sys, glioma_client.check.connection; assert not {'torch', 'flwr'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

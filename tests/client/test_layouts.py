@@ -10,7 +10,7 @@ from glioma_client.cohort.folder import find_cohort, read_cohort
 from glioma_client.cohort.names import role_of
 from glioma_client.mri.imaging import Imaging
 from glioma_common.tasks import TASKS
-from glioma_server.simulation.sites import SimulatedSite
+from glioma_server.simulation.sites import Machine, SimulatedSite
 from support.patients import save, touch, volumes_of
 
 IDH = TASKS["idh"]
@@ -86,7 +86,7 @@ def test_each_layout_reads_like_the_clean_one_also_at_a_simulated_site(
     write(data, layout, volumes, spell)
     assert not find_cohort(data, [IDH]).findings
     (case,) = read_cohort(data, IDH)
-    site = SimulatedSite(tmp_path_factory.mktemp("site"))
+    site = SimulatedSite(tmp_path_factory.mktemp("site"), Machine())
     site.stock([case], {case.id: "test"}, IDH)
     for found in (case, *read_cohort(site.data, IDH)):
         assert (found.id.lower(), found.entry.label) == (LAYOUTS[layout][0].lower(), 1)
@@ -205,3 +205,10 @@ def test_slides_kept_elsewhere_are_matched_by_accession_number(tmp_path):
     said = "\n".join(map(str, cohort.findings))
     for part in ("S99-9.svs matches no patient", "the number S20-11", "S22-2.svs matches c, d"):
         assert part in said
+
+
+@pytest.mark.parametrize("pattern", ["P1_{}_t1.nii.gz", "P1-{}/t1.nii.gz"])
+def test_scans_before_and_after_surgery_are_one_patient(tmp_path, pattern):
+    touch(tmp_path, pattern.format("PreOp"), pattern.format("postop"))
+    (case,) = read_cohort(tmp_path, TASKS["idh"])
+    assert (case.id, case.volumes) == ("P1", {"t1": [tmp_path / pattern.format("PreOp")]})

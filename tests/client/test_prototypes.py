@@ -15,7 +15,8 @@ from glioma_client.learning.prototypes import (
     vote,
     without_majority,
 )
-from glioma_client.slides.features import encoder_tag, kind_of, read_feature_file
+from glioma_client.slides.bag import Bag
+from glioma_client.slides.features import encoder_tag, kind_in, read_feature_file
 from glioma_common.errors import GliomaError
 
 
@@ -82,6 +83,14 @@ def test_tissue_that_all_classes_have_is_found_common_however_uneven_the_classes
     assert not common_to_all(patches, patients, labels * 0, list(range(320))).any()
 
 
+def bag_of(path, most):
+    return Bag.of(path, read_feature_file(path, most))
+
+
+def kind_of(path, site_encoder):
+    return kind_in(read_feature_file(path, 1), site_encoder)
+
+
 def feature_file(path, **datasets):
     with h5py.File(path, "w") as file:
         file.update(datasets)
@@ -93,10 +102,10 @@ def test_each_slide_is_thinned_evenly(tmp_path):
         tmp_path / "a.h5", features=np.arange(9.0)[:, None], coords=np.outer(range(9), [512, 0])
     )
     short = feature_file(tmp_path / "b.h5", features=np.float16([[20]]))
-    assert read_feature_file(long, 3).features.ravel().tolist() == [0, 4, 8]
-    assert read_feature_file(long, 3).places.tolist() == [[0, 0], [2048, 0], [4096, 0]]
-    assert read_feature_file(long, 3).side_px == 512
-    assert read_feature_file(short, 3).features.tolist() == [[20]]
+    assert bag_of(long, 3).features.ravel().tolist() == [0, 4, 8]
+    assert bag_of(long, 3).places.tolist() == [[0, 0], [2048, 0], [4096, 0]]
+    assert bag_of(long, 3).side_px == 512
+    assert bag_of(short, 3).features.tolist() == [[20]]
 
 
 def test_a_file_declares_its_encoder_before_the_site_does(tmp_path):

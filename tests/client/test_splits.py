@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glioma_client.cohort.folder import Case
+from glioma_client.cohort.case import Case
 from glioma_client.cohort.sheet import Entry
 from glioma_client.cohort.splits import keep_splits, split_cohort
 from glioma_common.errors import GliomaError

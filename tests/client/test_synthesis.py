@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 import torch
 
+from glioma_client.learning.hardware import best_hardware
 from glioma_client.learning.loop import train
-from glioma_client.learning.slice_set import SliceSet
+from glioma_client.learning.shelf import Shelf
+from glioma_client.learning.slice_set import SliceSet, network_input
 from glioma_client.learning.synthesis import Adversaries, linear_map, synthesise, translations
 from glioma_client.mri.scan import Scan
 from glioma_common.channels import CHANNELS, MASK
 from glioma_common.networks.table import build_network
 from glioma_common.plan import GanSettings
 from glioma_common.specs import GanSpec
+from glioma_common.tasks import SEQUENCES
 from glioma_server.stages.gan import pair_up
 
 SPEC = GanSpec(network="pairwise_unet", pairs=(("t1", "t1ce"),), width=4, size_px=16)
@@ -25,7 +28,15 @@ def scan(seed, sequences=("t1", "t1ce")):
     slices[:, MASK, x : x + 6, y : y + 6] = 1
     slices[:, 0] = random.normal(size=(4, 16, 16))
     slices[:, 1] = 0.8 * slices[:, 0] + 0.1 + 2 * slices[:, MASK.start]
-    return Scan(slices, sequences, np.empty(0), np.empty(0), ("whole",), np.ones(3))
+    return Scan.of(
+        lambda: {
+            "slices": slices,
+            "present": np.isin(SEQUENCES, sequences),
+            "known": [True],
+            "descriptors": np.empty(0),
+            "sizes_mm": np.ones(3),
+        }
+    )
 
 
 def players():
@@ -35,25 +46,23 @@ def players():
 
 def test_generators_learn_what_no_linear_map_can():
     gan, settings = players(), GanSettings()
-    data = SliceSet.of([scan(seed) for seed in range(8)], 16)
+    data = SliceSet.of([scan(seed) for seed in range(8)], 16, Shelf())
     training = settings.training.model_copy(update={"epochs": 25, "learning_rate": 0.01})
     train(gan, partial(gan.loss, data, settings), len(data), training, round_index=0, seed=0)
-    held_out = SliceSet.of([scan(99)], 16)
-    for name, pair in translations(held_out.slices, held_out.present, SPEC):
+    for name, pair in translations(*network_input(scan(99), 16), SPEC):
         gain, offset = linear_map(pair, 5)
-        made = gan.parts.get_submodule(name)(pair.source, pair.mask)
+        made = gan.cpu().parts.get_submodule(name)(pair.source, pair.mask)
         assert pair.error(made, 5) < 0.75 * pair.error(gain * pair.source + offset, 5)
 
 
 def test_the_linear_map_minimises_the_error_that_it_is_judged_by():
-    data = SliceSet.of([scan(0)], 16)
-    _, pair = next(translations(data.slices, data.present, SPEC))
+    _, pair = next(translations(*network_input(scan(0), 16), SPEC))
     assert linear_map(pair, 1).tolist() == pytest.approx([0.8, 0.1], abs=0.01)
     assert linear_map(pair, 100).tolist() == pytest.approx([0.8, 2.1], abs=0.01)
 
 
 def test_the_critic_learns_only_to_judge_and_the_generator_to_fool_it():
-    gan, data = players().to(SliceSet.of([scan(0)], 16).slices.device), SliceSet.of([scan(0)], 16)
+    gan, data = players().to(best_hardware().device), SliceSet.of([scan(0)], 16, Shelf())
     critic = gan.critics["t1_to_t1ce"]
     last = critic.layers[-1]
     torch.nn.init.zeros_(last.weight), torch.nn.init.constant_(last.bias, 0.5)
@@ -66,11 +75,11 @@ def test_the_critic_learns_only_to_judge_and_the_generator_to_fool_it():
 
 def test_a_synthetic_patient_holds_only_generated_sequences_and_the_same_tumour():
     source = scan(0, sequences=("t1", "flair"))
-    made = synthesise(build_network(SPEC), source, SPEC)
+    made = Scan.of(partial(synthesise, build_network(SPEC), source, SPEC))
     assert made.sequences == ("t1ce",)
     assert not made.slices[:, [0, 2, 3]].any()
     np.testing.assert_array_equal(made.slices[:, MASK], source.slices[:, MASK])
-    assert synthesise(build_network(SPEC), scan(0, sequences=("flair",)), SPEC) is None
+    assert not synthesise(build_network(SPEC), scan(0, sequences=("flair",)), SPEC)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import gzip
+from functools import cache, partial
 from itertools import permutations
 
 import nibabel
@@ -65,7 +66,9 @@ def read(files, scheme=None):
 
 def tensors(files):
     volumes = read(files)
-    return Scan.of(scan_arrays(volumes, SliceSettings())), brain_of(volumes, (4.0, 4.0, 5.0))
+    return Scan.of(cache(partial(scan_arrays, volumes, SliceSettings()))), brain_of(
+        volumes, (4.0, 4.0, 5.0)
+    )
 
 
 def assert_same(found, expected, atol=0.02):

@@ -12,8 +12,9 @@ from pydantic import ValidationError
 
 from glioma_common.encoder_spec import EncoderSpec
 from glioma_common.errors import GliomaError
-from glioma_common.networks import encoder as encoder_module
+from glioma_common.networks import halves
 from glioma_common.networks.encoder import Encoder
+from glioma_common.networks.table import set_weights, weights_of
 from glioma_server.study.pretrained import load_encoder
 
 PIXELS = torch.rand(3, 3, 32, 32, generator=torch.Generator().manual_seed(0))
@@ -98,8 +99,8 @@ def test_wholly_frozen_or_wholly_trained(blocks):
 
 
 def test_a_wrong_cut_is_not_used(monkeypatch):
-    halves = encoder_module._halves
-    monkeypatch.setattr(encoder_module, "_halves", lambda network: halves(network)[::-1])
+    cut = halves._halves
+    monkeypatch.setattr(halves, "_halves", lambda network: cut(network)[::-1])
     encoder = Encoder(*load())
     assert encoder.trunk(PIXELS) is PIXELS
     assert torch.equal(encoder(PIXELS), uncut(encoder))
@@ -111,10 +112,8 @@ def test_a_round_carries_all_that_training_changed():
     site(PIXELS).sum().backward()
     torch.optim.SGD(site.parameters(), 0.1).step()
     assert not torch.equal(other(PIXELS), site(PIXELS))
-    other.load_trained(site.trained_weights())
-    np.testing.assert_equal(other.all_weights(), site.all_weights())
-    with pytest.raises(GliomaError, match="do not fit"):
-        other.load_trained(weights)
+    set_weights(other, site.trained_weights())
+    np.testing.assert_equal(weights_of(other), weights_of(site))
     with pytest.raises(GliomaError, match="do not fit"):
         Encoder(spec, site.trained_weights())
     with pytest.raises(GliomaError, match="96 features, not 7"):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from glioma_server.study.address import Address
+from glioma_common.address import Address
 from support.commands import client, server
 
 

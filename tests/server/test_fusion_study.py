@@ -4,7 +4,7 @@ import h5py
 import nibabel
 import numpy as np
 
-from glioma_client.predict.table import write_rows
+from glioma_client.cohort.spreadsheets import write_rows
 from glioma_server.report.results import results_of
 from support.local import LocalStudy, tiny_plan
 

@@ -12,6 +12,7 @@ from glioma_client.site import join
 from glioma_client.site.home import Home, Membership
 from glioma_client.site.join import join_study
 from glioma_client.site.tls import trust_only
+from glioma_common.address import Address
 from glioma_common.enrolment import ENROL_PATH, Invite
 from glioma_common.errors import GliomaError
 from glioma_common.schema import read_json
@@ -19,7 +20,6 @@ from glioma_common.version import VERSION
 from glioma_server.federation.link.link import open_link
 from glioma_server.federation.link.port import PUBLIC_PATHS
 from glioma_server.study import roster
-from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.roster import Roster
 from support.commands import client

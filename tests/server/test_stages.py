@@ -16,6 +16,7 @@ from glioma_client.predict.members import prototype_space
 from glioma_client.predict.predictor import Predictor
 from glioma_client.review.store import Reviews
 from glioma_client.site.handlers.linear import rows_of
+from glioma_client.site.selection import _candidates
 from glioma_common.arrays import to_bytes
 from glioma_common.errors import GliomaError
 from glioma_common.fusion import Calibration, calibrate, count_pairs
@@ -219,3 +220,12 @@ def test_a_site_that_declares_another_encoder_is_named(cohort, tmp_path):
         GliomaError, match=r"site-3, which has slide feature files of another .*encoder"
     ):
         local.run()
+
+
+def test_a_large_class_is_thinned_evenly_before_its_prototypes_are_chosen(trained):
+    intake = Intake.of(trained.study.model)
+    patients = [Patient(case, intake) for case in trained.cases("train") if case.has_slide]
+    vectors, owners, patches = _candidates(patients, lambda features: features, 100)
+    assert np.bincount([patients[owner].label for owner in owners]).max() <= 100
+    assert set(owners) == set(range(len(patients)))
+    np.testing.assert_array_equal(vectors[-1], unit_length(patients[-1].features())[patches[-1]])

@@ -6,9 +6,9 @@ import time
 from contextlib import suppress
 
 from glioma_client.site.join import join_study
+from glioma_common.address import Address
 from glioma_common.enrolment import Invite
 from glioma_common.schema import read_json
-from glioma_server.study.address import Address
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.roster import Roster
 from support.commands import free_port

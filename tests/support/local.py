@@ -28,6 +28,7 @@ from glioma_server.federation.journal import Journal
 from glioma_server.federation.post import Post
 from glioma_server.federation.verb import Federation
 from glioma_server.simulation import design
+from glioma_server.simulation.sites import Machine
 from glioma_server.simulation.trial import Trial
 from glioma_server.stages.order import STAGES, run_stages
 from glioma_server.study.state import Study
@@ -138,17 +139,24 @@ class LocalStudy:
     """Tests set it, so that each study does not preprocess the same scans again."""
 
     def __init__(
-        self, folder, data, plan, *, hospitals=None, splits=None, hidden=frozenset(), earlier=None
+        self,
+        folder,
+        data,
+        plan,
+        *,
+        hospitals=None,
+        splits=None,
+        hidden=frozenset(),
+        earlier=None,
+        machine=None,
     ):
         self.folder, self.plan, self.earlier = folder, plan, earlier
         self.hospitals = hospitals or design.hospitals_by(read_cohort(data, plan.task), "site")
         self.splits = splits or design.single_split(self.hospitals, plan)
-        self.trial = Trial(folder, plan, self.hospitals, self.splits, folder, hidden)
+        machine = machine or Machine(self.shared_cache)
+        self.trial = Trial(folder, plan, self.hospitals, self.splits, folder, machine, hidden)
         self.trial.stock()
         self.sites = self.trial.sites()
-        for site in self.sites.values() if self.shared_cache else ():
-            if not site.home.cache.exists():
-                site.home.cache.symlink_to(self.shared_cache)
         self.restart()
 
     def restart(self):

@@ -10,7 +10,7 @@ from glioma_client.check.thumbnails import SIDE_PX, scan_thumbnails, slide_thumb
 from glioma_client.cohort.case import Case
 from glioma_client.cohort.findings import Level, proposal, setting
 from glioma_client.mri.imaging import Imaging
-from glioma_client.slides.features import difference, kind_of
+from glioma_client.slides.features import difference, kind_in, read_feature_file
 from glioma_client.slides.reader import open_slide
 from glioma_client.slides.sampling import sample_patches
 from glioma_client.slides.tissue import tissue_and_ink
@@ -60,7 +60,7 @@ def inspect(case: Case) -> Inspection:
     usable = 0
     for path in case.feature_files:
         with found.noting("Slide not used"):
-            kind = kind_of(path, case.settings.encoder)
+            kind = kind_in(read_feature_file(path, 1), case.settings.encoder)
             found.features = first = found.features or kind
             if fault := difference(kind, first, "the patient's first file"):
                 raise GliomaError(f"{path.name} has {fault}. Extract all slides with one encoder.")

@@ -1,13 +1,13 @@
 """`check --invite`: is this machine ready to take part in the study?"""
 
-import os
 import shutil
 from pathlib import Path
 from typing import TextIO
 
-from glioma_client.site.connection import check_connection
+from glioma_client.check.connection import check_connection
 from glioma_client.site.home import Home
 from glioma_common.enrolment import Invite
+from glioma_common.machine import usable_cores
 from glioma_common.schema import read_json
 
 
@@ -24,6 +24,6 @@ def _machine(home: Home) -> str:
     from glioma_client.learning.hardware import best_hardware
 
     hardware, folder = best_hardware(), home.folder.absolute()
-    device = "a GPU" if hardware.device.type == "cuda" else f"{os.cpu_count()} cores and no GPU"
+    device = "a GPU" if hardware.device.type == "cuda" else f"{usable_cores()} cores and no GPU"
     free_gb = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free / 1e9
     return f"{device}, in {'bf16' if hardware.bf16 else 'fp32'}; {free_gb:.0f} GB free for {folder}"

@@ -1,7 +1,6 @@
 """The same scan or slide under two ids, which are then one person for every split."""
 
 import hashlib
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +11,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from glioma_client.cohort.case import Case
+from glioma_client.cohort.digests import sampled_digest
 from glioma_client.cohort.findings import some
 from glioma_client.cohort.memo import remembered
 from glioma_client.mri.volumes import read_sequences
@@ -19,7 +19,7 @@ from glioma_common.schema import Stored
 from glioma_common.tasks import SEQUENCES
 from glioma_common.terminal import progress, say
 
-_END_BYTES, _FEATURE_ROWS = 2**20, 256
+_FEATURE_ROWS = 256
 
 
 class Fingerprints(Stored):
@@ -63,11 +63,9 @@ def fingerprints(case: Case) -> Fingerprints:
                 rows = file["features"][:_FEATURE_ROWS]
             digests.append(_digest(rows.astype(np.float32).tobytes()))
     for path in case.slide_files:
-        with suppress(OSError), path.open("rb") as slide:
-            head = slide.read(_END_BYTES)
-            size = slide.seek(0, os.SEEK_END)
-            slide.seek(max(0, size - _END_BYTES))
-            digests += [_digest(head + slide.read() + str(size).encode())] if size else []
+        with suppress(OSError):
+            if path.stat().st_size:
+                digests.append(_digest(sampled_digest(path)))
     return Fingerprints(digests=digests)
 
 

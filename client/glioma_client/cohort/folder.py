@@ -10,7 +10,6 @@ from glioma_client.cohort.findings import Finding, some
 from glioma_client.cohort.holdings import Holding, Holdings
 from glioma_client.cohort.layouts import find_files
 from glioma_client.cohort.matching import match_rows
-from glioma_client.cohort.names import MASK
 from glioma_client.cohort.settings import SiteSettings, read_settings
 from glioma_client.cohort.sheet import Entry, entry_of, read_sheet
 from glioma_client.cohort.spellings import words
@@ -19,7 +18,6 @@ from glioma_common.errors import GliomaError
 from glioma_common.tasks import TASKS, Task
 from glioma_common.terminal import say
 
-__all__ = ["MASK", "Case", "Cohort", "find_cohort", "read_cohort"]
 _MOST_SAID = 5
 
 

@@ -37,14 +37,16 @@ _OTHER = re.compile(
 )
 _BIDS_MASK = re.compile(r"(tumou?r|lesion).*_(dseg|mask|roi)$", re.IGNORECASE)
 _CONTRAST = re.compile(r"_ce-(?!no|false|pre|nativ|unenh|without)[^_]+_", re.IGNORECASE)
+_OCCASION = r"(?:pre|post)[-_ ]?op|baseline|follow[-_ ]?up(?:[-_ ]?\d+)?"
 _VISIT = re.compile(
-    r"(brats-[a-z]+-\d{5})-(\d{3})|(upenn-gbm-\d{5})_(\d\d)|(ucsf-pdgm-\d+)(?:_(fu\d+d))?_nifti",
+    r"(brats-[a-z]+-\d{5})-(\d{3})|(upenn-gbm-\d{5})_(\d\d)|(ucsf-pdgm-\d+)(?:_(fu\d+d))?_nifti"
+    rf"|(.+?)[-_ ]((?:ses-)?(?:{_OCCASION}))",
     re.IGNORECASE,
 )
 _DATE = r"(19|20)\d\d[01]\d[0-3]\d|\d{4}[-._]\d\d[-._]\d\d|\d\d[-._]\d\d[-._]\d{4}"
 _VISIT_NAME = re.compile(
     rf"(?<![^\W_])({_DATE}|(visit|timepoint|tp|week|study)[-_ ]?\d+([-_]\d+)?"
-    r"|(pre|post)[-_ ]?op|baseline|follow[-_ ]?up([-_ ]?\d+)?)(?![^\W_])",
+    rf"|{_OCCASION})(?![^\W_])",
     re.IGNORECASE,
 )
 
@@ -69,7 +71,7 @@ def patient_and_visit(name: str) -> tuple[str, str]:
     """Some collections give each visit a folder of its own."""
     if match := _VISIT.fullmatch(name):
         patient, visit, *_ = [*filter(None, match.groups()), ""]
-        return patient, visit
+        return patient, visit.lower()
     return name, ""
 
 

@@ -1,17 +1,17 @@
 """A patient, whose files are read when first needed. A bad file costs only what it holds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from glioma_client.cohort.folder import Case
-from glioma_client.cohort.intake import NO_TUMOUR, Intake
+from glioma_client.cohort.case import Case
+from glioma_client.cohort.intake import Intake
+from glioma_client.mri.intake import NO_TUMOUR
 from glioma_client.mri.scan import Scan
 from glioma_client.slides.bag import Bag
-from glioma_client.slides.features import kind_of
 from glioma_client.slides.reader import open_slide
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError, WriteError
@@ -27,7 +27,6 @@ class Patient:
         self.case, self.intake = case, intake
         self.problems: list[str] = []
         self.remarks: list[str] = []
-        self._held: dict[Path, Bag] = {}
 
     @property
     def label(self) -> int | None:
@@ -53,7 +52,7 @@ class Patient:
     def scan(self) -> Scan | None:
         if self.case.has_mri:
             with self.noting("MRI not used"):
-                if not (scan := self.intake.scan(self.case)):
+                if not (scan := self.intake.mri.scan(self.case)):
                     self.problems.append(NO_TUMOUR)
                 return scan
         return None
@@ -64,7 +63,7 @@ class Patient:
         kinds = []
         for path in self.case.feature_files:
             with self.noting("Slide not used"):
-                kinds.append(kind_of(path, self.case.settings.encoder))
+                kinds.append(self.intake.slides.feature_kind(self.case, path))
         return kinds[0] if kinds else None
 
     @cached_property
@@ -76,28 +75,13 @@ class Patient:
                 opened.append(path)
         return opened
 
-    @cached_property
+    @property
     def slides(self) -> list[Path]:
         """Those that give the model features."""
-        sources, usable = [], []
-        if self.case.has_slide:
-            with self.noting("Slides not used"):
-                sources = self.intake.slide_sources(self.case)
-        for path in sources:
-            with self.noting("Slide not used"):
-                if self.intake.feature_files:
-                    self.intake.check_features(self.case, path)
-                bag = self.intake.bag(self.case, path)
-                usable.append(path)
-                if bag.corrupt:
-                    self.remarks.append(f"{path.name}: skipped {bag.corrupt} corrupt patches.")
-                if not self.intake.cache:
-                    self._held[path] = bag
-        return usable
+        return list(self._bag_loaders)
 
     def bags(self) -> list[Bag]:
-        """Read from the cache each time, so that memory does not grow with the cohort."""
-        return [self._held.get(path) or self.intake.bag(self.case, path) for path in self.slides]
+        return [load() for load in self._bag_loaders.values()]
 
     def features(self) -> Array:
         """[patch, feature], of all the slides."""
@@ -111,3 +95,17 @@ class Patient:
             values = self.features().mean(0, dtype=np.float64) if self.slides else None
         age = self.case.entry.age
         return None if values is None else np.append(values, np.nan if age is None else age)
+
+    @cached_property
+    def _bag_loaders(self) -> dict[Path, Callable[[], Bag]]:
+        sources, loaders = [], {}
+        if self.case.has_slide:
+            with self.noting("Slides not used"):
+                sources = self.intake.slides.sources(self.case)
+        for path in sources:
+            with self.noting("Slide not used"):
+                load = self.intake.slides.bag(self.case, path)
+                if corrupt := load().corrupt:
+                    self.remarks.append(f"{path.name}: skipped {corrupt} corrupt patches.")
+                loaders[path] = load
+        return loaders

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from glioma_client.cohort.case import Case
-from glioma_client.cohort.duplicates import with_groups
 from glioma_common.errors import GliomaError
 from glioma_common.plan import SplitShares
 from glioma_common.schema import Stored, read_json, write_json
@@ -70,7 +69,7 @@ def keep_splits(
 
     The unlabelled are not remembered yet: their labels may only be in a misnamed column.
     """
-    kept, cases = _kept(path), with_groups(cases, path.with_name("cache"))
+    kept = _kept(path)
     used, asked = _used(cases, kept), _by_person((case, case.entry.split) for case in cases)
     for case in cases:
         split = asked.get(case.person)

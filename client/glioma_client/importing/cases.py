@@ -7,11 +7,11 @@ import tomli_w
 
 from glioma_client.cohort.settings import SETTINGS_FILE, SiteSettings
 from glioma_client.cohort.sheet import SHEET_NAMES
+from glioma_client.cohort.spreadsheets import as_csv
 from glioma_client.cohort.table import read_table
 from glioma_client.importing.jobs import Job
 from glioma_client.importing.labels import ACCESSION, Labels
 from glioma_client.importing.records import Records
-from glioma_client.importing.tables import as_csv
 from glioma_common.files import write_file
 from glioma_common.terminal import say
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from glioma_client.cohort.spreadsheets import Cells, as_csv, as_text
 from glioma_client.cohort.table import read_table
 from glioma_client.importing.recognition import NO, UNSURE, Proposal
 from glioma_client.importing.series import Series
-from glioma_client.importing.tables import Cells, as_csv, inert
 from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
 from glioma_common.tasks import SEQUENCES
@@ -77,10 +77,10 @@ def _row(series: Series) -> Cells:
     header = series.header
     timing = {"tr": header.tr_ms, "te": header.te_ms, "ti": header.ti_ms}
     return {name: f"{value:.0f}" if value else "" for name, value in timing.items()} | {
-        "patient": inert(header.patient),
+        "patient": as_text(header.patient),
         "date": str(header.day or ""),
         "series": str(header.number),
-        "description": inert(header.description),
+        "description": as_text(header.description),
         "plane": header.plane,
         "slices": str(series.slices),
         "agent": "yes" if header.agent else "",

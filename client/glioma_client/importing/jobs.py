@@ -7,13 +7,13 @@ from itertools import groupby
 from glioma_client.cohort.holdings import Holding
 from glioma_client.cohort.names import MASK
 from glioma_client.cohort.settings import SiteSettings
+from glioma_client.cohort.spreadsheets import Cells
 from glioma_client.cohort.visits import choose_visit
 from glioma_client.importing.choices import Choices
 from glioma_client.importing.labels import Labels
 from glioma_client.importing.niftis import Nifti
 from glioma_client.importing.recognition import NO, UNSURE, Proposal
 from glioma_client.importing.series import Series
-from glioma_client.importing.tables import Cells
 from glioma_client.importing.visits import propose
 from glioma_client.importing.work import digest, stamp
 from glioma_common.errors import GliomaError

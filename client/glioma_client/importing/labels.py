@@ -12,8 +12,8 @@ from glioma_client.cohort.matching import match_rows
 from glioma_client.cohort.settings import SiteSettings
 from glioma_client.cohort.sheet import Entry, entry_of, read_sheet
 from glioma_client.cohort.spellings import CODELETION, CODELETION_CLASSES, is_unknown, plain
+from glioma_client.cohort.spreadsheets import Cells
 from glioma_client.cohort.table import Table
-from glioma_client.importing.tables import Cells
 from glioma_common.errors import GliomaError
 from glioma_common.tasks import TASKS, Task
 from glioma_common.terminal import say

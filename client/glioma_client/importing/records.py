@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from glioma_client.importing.tables import as_csv, inert
+from glioma_client.cohort.spreadsheets import as_csv, as_text
 from glioma_client.importing.work import digest
 from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
@@ -71,7 +71,7 @@ class Records:
             ids |= {n: "".join(secrets.choice(_LETTERS) for _ in range(12)) for n in sorted(new)}
             write_json(path, _Ids(by_number=ids), private=True)
             # Only a copy to look things up in: a spreadsheet that saves it drops leading zeros.
-            rows = [{"hospital_number": inert(number), "id": ids[number]} for number in ids]
+            rows = [{"hospital_number": as_text(number), "id": ids[number]} for number in ids]
             write_file(self.id_table, as_csv(("hospital_number", "id"), rows), private=True)
         return ids
 

@@ -7,9 +7,8 @@ import numpy as np
 import SimpleITK as sitk  # noqa: N813
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
-from scipy.special import entr
 
-from glioma_client.mri.images import Image
+from glioma_client.mri.images import Image, mutual_information
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
 
@@ -147,9 +146,7 @@ def _fault(fixed: sitk.Image, moving: sitk.Image, transform: sitk.Euler3DTransfo
 
     def shared(shift: int, axis: int) -> float:
         both = inside[0] & np.roll(inside[1], shift, axis)
-        joint = np.histogram2d(first[both], np.roll(second, shift, axis)[both], _BINS // 2)[0]
-        joint /= max(joint.sum(), 1)
-        return float(entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum())
+        return mutual_information(first[both], np.roll(second, shift, axis)[both], _BINS // 2)
 
     steps = np.ceil(_DISPLACED_MM / spacing).astype(int).tolist()
     displaced = [shared(sign * step, axis) for axis, step in enumerate(steps) for sign in (1, -1)]

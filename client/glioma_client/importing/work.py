@@ -1,12 +1,12 @@
 """Doing work in parallel, and telling whether it has been done before."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from glioma_common.machine import usable_cores
 from glioma_common.terminal import progress
 
 Item = TypeVar("Item")
@@ -18,7 +18,7 @@ _MOST_WORKERS = 6
 
 def in_parallel(do: Callable[[Item], Result], items: Sequence[Item], work: str) -> Iterator[Result]:
     """Threads suffice: dcm2niix is a process, and SimpleITK releases the interpreter's lock."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_WORKERS))
+    pool = ThreadPoolExecutor(min(usable_cores(), _MOST_WORKERS))
     try:
         for future in progress([pool.submit(do, item) for item in items], work):
             yield future.result()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from glioma_client.cohort.patient import Patient
 from glioma_client.learning.hardware import best_hardware
 from glioma_client.learning.loop import BatchLoss, weighted_entropy
+from glioma_client.learning.shelf import Shelf
 from glioma_common.answers import Answer
 from glioma_common.arrays import Array
 
@@ -18,26 +19,29 @@ _PATCHES_PER_STEP = 32
 
 @dataclass(frozen=True)
 class BagSet:
-    features: list[Tensor]
+    features: Shelf
     labels: Tensor
     ages: Tensor
 
     @classmethod
-    def of(cls, patients: Sequence[Patient]) -> "BagSet":
+    def of(cls, patients: Sequence[Patient], shelf: Shelf) -> "BagSet":
+        shelf.extend(patient.features() for patient in patients)
         device = best_hardware().device
         return cls(
-            [torch.from_numpy(patient.features()) for patient in patients],
+            shelf,
             torch.tensor([patient.label for patient in patients], device=device),
             torch.tensor([patient.age_score for patient in patients], device=device),
         )
 
     def loss(self, network: nn.Module, class_weights: Sequence[float]) -> BatchLoss:
+        device = best_hardware().device
+
         def loss(batch: Tensor) -> Tensor:
             bags = (self.features[index] for index in batch.tolist())
             patches = torch.stack(
-                [bag[torch.randint(len(bag), [_PATCHES_PER_STEP])] for bag in bags]
+                [bag[torch.randint(len(bag), [_PATCHES_PER_STEP])].to(device) for bag in bags]
             )
-            logits = network(patches.to(self.ages.device), self.ages[batch])
+            logits = network(patches, self.ages[batch])
             labels = self.labels[batch].repeat_interleave(logits.shape[1])
             return weighted_entropy(logits.flatten(0, 1), labels, class_weights)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 
 @dataclass(frozen=True)
@@ -16,9 +16,11 @@ class Hardware:
         """Move `network` here, with channels last: convolutions then keep that layout."""
         network.to(self.device)
         for parameter in network.parameters():
-            if parameter.dim() in (4, 5):
-                layout = torch.channels_last if parameter.dim() == 4 else torch.channels_last_3d
-                parameter.data = parameter.data.to(memory_format=layout)
+            parameter.data = self.arranged(parameter.data)
+
+    def arranged(self, tensor: Tensor) -> Tensor:
+        layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+        return tensor.to(memory_format=layouts.get(tensor.dim(), torch.preserve_format))
 
     def precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

@@ -44,7 +44,7 @@ def slice_loss(
     )
 
     def loss(batch: Tensor) -> Tensor:
-        slices = augment(data.slices[batch], strong=request.strong_augmentation)
+        slices = augment(data.slices.stack(batch), strong=request.strong_augmentation)
         logits, _ = network(slices, drop_sequences(present[batch], request.sequence_dropout))
         losses = functional.cross_entropy(logits, labels[batch], reduction="none")
         return (losses * weights[batch]).mean()

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from glioma_client.learning.hardware import best_hardware
+from glioma_client.learning.shelf import Shelf
 from glioma_client.mri.scan import Scan
 from glioma_common.tasks import SEQUENCES
 
@@ -23,19 +24,23 @@ def network_input(scan: Scan, size_px: int) -> tuple[Tensor, Tensor]:
 
 @dataclass(frozen=True)
 class SliceSet:
-    """Many patients' slices, on the training device."""
+    """Many patients' slices."""
 
-    slices: Tensor
+    slices: Shelf
     present: Tensor
     owners: Tensor
     """Each slice's patient, by position."""
 
     @classmethod
-    def of(cls, scans: Sequence[Scan], size_px: int) -> "SliceSet":
-        slices, present = zip(*(network_input(scan, size_px) for scan in scans), strict=True)
-        owners = torch.repeat_interleave(torch.tensor([len(stack) for stack in slices]))
+    def of(cls, scans: Sequence[Scan], size_px: int, shelf: Shelf) -> "SliceSet":
+        presence = []
+        for scan in scans:
+            slices, present = network_input(scan, size_px)
+            shelf.extend(slices.numpy())
+            presence.append(present)
+        owners = torch.repeat_interleave(torch.tensor([len(rows) for rows in presence]))
         device = best_hardware().device
-        return cls(torch.cat(slices).to(device), torch.cat(present).to(device), owners.to(device))
+        return cls(shelf, torch.cat(presence).to(device), owners.to(device))
 
     def __len__(self) -> int:
         return len(self.owners)

@@ -1,14 +1,16 @@
 """The pairwise GAN at a site: its loss, its synthetic patients, and its error."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from glioma_client.learning.augmentation import mirror
 from glioma_client.learning.slice_set import SliceSet, network_input
 from glioma_client.mri.scan import Scan
+from glioma_common.arrays import Arrays
 from glioma_common.channels import IMAGES, MASK
 from glioma_common.networks.gan import Critic
 from glioma_common.plan import GanSettings
@@ -61,7 +63,8 @@ class Adversaries(nn.Module):
     def loss(self, data: SliceSet, settings: GanSettings, batch: Tensor) -> Tensor:
         """Both players' least-squares losses as one sum, in which each term trains only its own."""
         losses = []
-        for name, pair in translations(mirror(data.slices[batch]), data.present[batch], self.spec):
+        slices = mirror(data.slices.stack(batch))
+        for name, pair in translations(slices, data.present[batch], self.spec):
             made, critic = (
                 self.parts.get_submodule(name)(pair.source, pair.mask),
                 self.critics[name],
@@ -77,8 +80,11 @@ class Adversaries(nn.Module):
 
 
 @torch.inference_mode()
-def synthesise(generators: nn.Module, scan: Scan, spec: GanSpec) -> Scan | None:
-    """A patient with the same tumour, whose every sequence is generated from another."""
+def synthesise(generators: nn.Module, scan: Scan, spec: GanSpec) -> Arrays:
+    """A patient with the same tumour, whose every sequence is generated from another.
+
+    In the form that `Scan.of` takes, and empty if no sequence can be.
+    """
     real, _ = network_input(scan, spec.size_px)
     slices, made = real.clone(), []
     slices[:, IMAGES] = 0
@@ -88,7 +94,8 @@ def synthesise(generators: nn.Module, scan: Scan, spec: GanSpec) -> Scan | None:
             image = generator(real[:, [SEQUENCES.index(source)]], real[:, MASK])
             slices[:, [SEQUENCES.index(target)]] = image
             made.append(target)
-    return replace(scan, slices=slices.half().numpy(), sequences=tuple(made)) if made else None
+    changed = {"slices": slices.half().numpy(), "present": np.isin(SEQUENCES, made)}
+    return scan.load() | changed if made else {}
 
 
 def linear_map(pair: Translation, tumour_weight: float) -> Tensor:

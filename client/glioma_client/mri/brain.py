@@ -8,9 +8,10 @@ from scipy import ndimage
 
 from glioma_client.mri.head import find_head, normalised, tamed
 from glioma_client.mri.images import Image, box_of, moved, start_of
+from glioma_client.mri.mirror import with_mirror
 from glioma_client.mri.nifti import LARGEST_FIELD_MM, corners_mm
 from glioma_client.mri.volumes import Volumes
-from glioma_common.arrays import Array
+from glioma_common.arrays import Array, Arrays
 from glioma_common.errors import GliomaError
 from glioma_common.regions import regions_of
 from glioma_common.tasks import SEQUENCES
@@ -54,6 +55,22 @@ def brain_of(volumes: Volumes, voxel_mm: tuple[float, float, float]) -> Brain:
     for name, voxels in normalised(upright, head).sequences.items():
         images[SEQUENCES.index(name)] = tamed(voxels[box]) * inside[box]
     return Brain(images, moved(affine, start_of(box)))
+
+
+def brain_arrays(bare: Volumes, masked: Volumes, voxel_mm: tuple[float, float, float]) -> Arrays:
+    """What the segmenter trains on: `channels`, and the tumour's `centre` in them.
+
+    The channels are the sequences, their mirror images and the regions. They are the last axis,
+    where a patch is sampled from them fastest.
+    """
+    brain = brain_of(bare, voxel_mm)
+    regions = brain.regions(masked).astype(np.float16)
+    marked = np.argwhere(regions[0] > 0)
+    channels = np.concatenate([with_mirror(brain.images, voxel_mm), regions])
+    return {
+        "channels": np.moveaxis(channels, 0, -1),
+        "centre": marked.mean(0) if len(marked) else np.array(regions.shape[1:]) / 2,
+    }
 
 
 def _upright_grid(volumes: Volumes, voxel_mm: Array) -> tuple[tuple[int, ...], Array]:

@@ -39,6 +39,7 @@ def write_contact_sheet(path: Path, pairs: Sequence[tuple[Scan, Scan]]) -> None:
 
 def _tile(scan: Scan, sequence: MriSequence) -> Image.Image:
     """As radiologists look: the front at the top, the patient's right on the left."""
-    plane = scan.slices[len(scan.slices) // 2, SEQUENCES.index(sequence)][::-1, ::-1].T
+    slices = scan.slices
+    plane = slices[len(slices) // 2, SEQUENCES.index(sequence)][::-1, ::-1].T
     grey = np.interp(plane, (_BLACK, _WHITE), (0, 255)).astype(np.uint8)
     return Image.fromarray(grey).resize((_TILE_PX, _TILE_PX), Image.Resampling.BICUBIC)

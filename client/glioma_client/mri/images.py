@@ -7,6 +7,7 @@ import nibabel
 import numpy as np
 from nibabel.orientations import axcodes2ornt, inv_ornt_aff, ornt_transform
 from scipy import ndimage
+from scipy.special import entr
 
 from glioma_client.mri.nifti import Header, read_header, read_stored, write_stored
 from glioma_common.arrays import Array
@@ -80,6 +81,14 @@ def thinned(volume: Array, step: Array) -> Array:
 def background(volume: Array) -> float:
     """It is not zero in a scan that was normalised already."""
     return float(np.median(volume[[0, 0, -1, -1], [0, -1, 0, -1]]))
+
+
+def mutual_information(first: Array, second: Array, bins: int) -> float:
+    """In nats, between two scans' values at the same places."""
+    if not first.size:
+        return 0
+    joint = np.histogram2d(first, second, bins)[0] / first.size
+    return float(entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum())
 
 
 def box_of(region: Array, margin: int = 0) -> tuple[slice, ...]:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
-from glioma_client.cohort.folder import MASK, Case
+from glioma_client.cohort.case import Case
+from glioma_client.cohort.names import MASK
 from glioma_client.mri.volumes import Volumes, read_sequences, with_mask
 from glioma_common.errors import GliomaError
 

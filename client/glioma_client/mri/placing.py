@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import nibabel
 import numpy as np
-from scipy.special import entr
 
-from glioma_client.mri.images import Image, background, standard_form, thinned
+from glioma_client.mri.images import Image, background, mutual_information, standard_form, thinned
 from glioma_client.mri.nifti import Header
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
@@ -117,12 +116,5 @@ def _matches(stored: Array, affines: Sequence[Array], scans: Sequence[Image]) ->
         grid = sample.shape, scan.affine @ np.diag([*step, 1])
         for index, affine in enumerate(affines):
             seen = Image(voxels, affine).on(*grid, order=0)
-            scores[index] += _information(sample[head], seen[head]) / len(scans)
+            scores[index] += mutual_information(sample[head], seen[head], _BINS) / len(scans)
     return scores
-
-
-def _information(first: Array, second: Array) -> float:
-    if not first.size:
-        return 0
-    joint = np.histogram2d(first, second, _BINS)[0] / first.size
-    return float(entr(joint.sum(0)).sum() + entr(joint.sum(1)).sum() - entr(joint).sum())

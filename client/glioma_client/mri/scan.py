@@ -1,12 +1,16 @@
 """All that the MRI predictors need of one patient."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
+from nibabel.affines import from_matvec
 from scipy import ndimage
 
+from glioma_client.cohort.cache import Loader
 from glioma_client.mri.descriptors import describe
 from glioma_client.mri.head import find_head, normalised
+from glioma_client.mri.images import Image
 from glioma_client.mri.slices import cut_slices
 from glioma_client.mri.volumes import Volumes
 from glioma_common.arrays import Array, Arrays
@@ -19,31 +23,32 @@ SHAPE_VOXELS, SHAPE_VOXEL_MM = 24, 5.0
 
 @dataclass(frozen=True)
 class Scan:
-    slices: Array
+    load: Loader
+    """Of the large arrays, which are not held."""
     sequences: tuple[MriSequence, ...]
     descriptors: Array
-    shape: Array
-    """[region, x, y, z]: the mask in a cube about the tumour's centre."""
     regions: tuple[Region, ...]
     """Those that the mask tells apart."""
     sizes_mm: Array
     """A pixel's side, a slice's thickness, and the height that the slices cover."""
 
     @classmethod
-    def of(cls, arrays: Arrays) -> "Scan":
-        regions = tuple(name for name, known in zip(REGIONS, arrays["known"], strict=True) if known)
-        return cls(
-            arrays["slices"],
-            sequences_in(arrays["present"]),
-            arrays["descriptors"],
-            arrays["shape"],
-            regions,
-            arrays["sizes_mm"],
-        )
+    def of(cls, load: Loader) -> "Scan | None":
+        """From `scan_arrays`, or None from no arrays."""
+        if not (arrays := load()):
+            return None
+        sequences = tuple(compress(SEQUENCES, arrays["present"]))
+        regions = tuple(compress(REGIONS, arrays["known"]))
+        return cls(load, sequences, arrays["descriptors"], regions, arrays["sizes_mm"])
 
+    @property
+    def slices(self) -> Array:
+        return self.load()["slices"]
 
-def sequences_in(present: Array) -> tuple[MriSequence, ...]:
-    return tuple(name for name, held in zip(SEQUENCES, present, strict=True) if held)
+    @property
+    def shape(self) -> Array:
+        """[region, x, y, z]: the mask in a cube about the tumour's centre."""
+        return self.load()["shape"]
 
 
 def scan_arrays(volumes: Volumes, settings: SliceSettings) -> Arrays:
@@ -66,10 +71,6 @@ def _shape(volumes: Volumes) -> Array:
     # Sampled twice as finely and then averaged, so that a thin rim is not lost.
     step, side = SHAPE_VOXEL_MM / 2 / volumes.spacing_mm, 2 * SHAPE_VOXELS
     start = ndimage.center_of_mass(regions[0]) - step * (side - 1) / 2
-    fine = [
-        ndimage.affine_transform(
-            region, np.diag(step), start, (side,) * 3, order=0, mode="grid-constant"
-        )
-        for region in regions
-    ]
+    grid = (side,) * 3, from_matvec(np.diag(step), start)
+    fine = [Image(region, np.eye(4)).on(*grid, order=0) for region in regions]
     return np.asarray(np.reshape(fine, (-1, *(SHAPE_VOXELS, 2) * 3)).mean((2, 4, 6)), np.float16)

@@ -57,7 +57,7 @@ class Exhibits:
         write_patient_page(folder, view)
 
     def _write_mask(self, path: Path, patient: Patient) -> None:
-        imaging = patient.intake.imaging(patient.case)
+        imaging = patient.intake.mri.imaging(patient.case)
         found = imaging.predicted
         labels = found.labels if len(found.regions) > 1 else found.tumour.astype(np.uint8)
         write_like(path, labels, imaging.reference)
@@ -66,7 +66,7 @@ class Exhibits:
         """With the mask that the answer rests on."""
         if not verdict.mask and verdict.tumour_ml is None:
             return None
-        imaging, predicted = patient.intake.imaging(patient.case), verdict.mask != "supplied"
+        imaging, predicted = patient.intake.mri.imaging(patient.case), verdict.mask != "supplied"
         volumes = imaging.predicted if predicted else imaging.supplied
         return MriView(
             sequences={name: voxels for name, voxels in volumes.sequences.items()},  # noqa: C416

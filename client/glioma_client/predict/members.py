@@ -5,6 +5,7 @@ Networks are imported late, so that a model without any predicts without loading
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +13,12 @@ from glioma_client.cohort.patient import Patient
 from glioma_client.learning.prototypes import cosines, vote
 from glioma_common import logistic
 from glioma_common.answers import Answer
-from glioma_common.arrays import Array, under
+from glioma_common.arrays import Array, Arrays, under
 from glioma_common.errors import GliomaError
 from glioma_common.model import Model
+
+if TYPE_CHECKING:
+    from torch import nn
 
 Member = Callable[[Patient], Answer]
 """Is asked only about a patient who has its modality."""
@@ -22,13 +26,18 @@ Fold = Callable[[str, Patient], int | None]
 """The cross-fitting fold that a linear predictor put a patient in, if it learned from them."""
 
 
+def _network(model: Model, part: str) -> "nn.Module":
+    from glioma_common.networks.table import build_network
+
+    return build_network(getattr(model.manifest, part), under(part, model.arrays)).eval()
+
+
 def _slice_cnn(model: Model, fold_of: Fold) -> Member:
     from glioma_client.learning.slice_cnn import examine, usable
-    from glioma_common.networks.table import build_network
 
     spec = model.manifest.slice_cnn
     assert spec
-    network = build_network(spec, under("slice_cnn", model.arrays)).eval()
+    network = _network(model, "slice_cnn")
 
     def answer(patient: Patient) -> Answer:
         assert patient.scan
@@ -44,11 +53,10 @@ def _slice_cnn(model: Model, fold_of: Fold) -> Member:
 
 def _volume_cnn(model: Model, fold_of: Fold) -> Member:
     from glioma_client.learning.volume_cnn import examine_volume, has_regions
-    from glioma_common.networks.table import build_network
 
     spec = model.manifest.volume_cnn
     assert spec
-    network = build_network(spec, under("volume_cnn", model.arrays)).eval()
+    network = _network(model, "volume_cnn")
 
     def answer(patient: Patient) -> Answer:
         if not has_regions(patient, spec):
@@ -73,21 +81,17 @@ def _linear(name: str, model: Model, fold_of: Fold) -> Member:
 
 def _attention(model: Model, fold_of: Fold) -> Member:
     from glioma_client.learning.bags import examine_bag
-    from glioma_common.networks.table import build_network
 
-    assert model.manifest.attention
-    network = build_network(model.manifest.attention, under("attention", model.arrays))
-    return partial(examine_bag, network.eval())
+    return partial(examine_bag, _network(model, "attention"))
 
 
 def prototype_space(model: Model) -> Callable[[Array], Array]:
     """From patch features to the vectors among which prototypes are chosen and matched."""
-    if not (spec := model.manifest.projection):
+    if not model.manifest.projection:
         return lambda features: features
     from glioma_client.learning.bags import embedded
-    from glioma_common.networks.table import build_network
 
-    return partial(embedded, build_network(spec, under("projection", model.arrays)).eval())
+    return partial(embedded, _network(model, "projection"))
 
 
 def prototype_cosines(model: Model) -> Callable[[Array], Array]:
@@ -103,23 +107,19 @@ def patch_scores(model: Model) -> Callable[[Array], Array]:
     if model.manifest.prototypes:
         return prototype_cosines(model)
 
-    def scores(features: Array) -> Array:
-        if spec := model.manifest.attention:
-            from glioma_client.learning.bags import patch_logits
-            from glioma_common.networks.table import build_network
+    if model.manifest.attention:
+        from glioma_client.learning.bags import patch_logits
 
-            found = patch_logits(
-                build_network(spec, under("attention", model.arrays)).eval(), features
-            )
-        else:
-            fit, ageless = (
-                under("slide_linear", model.arrays),
-                np.pad(features, [(0, 0), (0, 1)], constant_values=np.nan),
-            )
-            found = logistic.standardise(ageless, fit["mean"], fit["scale"]) @ fit["coefficients"]
-        return np.pad(found, [(0, 0), (0, 1)], constant_values=-np.inf)
+        logits: Callable[[Array], Array] = partial(patch_logits, _network(model, "attention"))
+    else:
+        logits = partial(_linear_patch_logits, under("slide_linear", model.arrays))
+    return lambda features: np.pad(logits(features), [(0, 0), (0, 1)], constant_values=-np.inf)
 
-    return scores
+
+def _linear_patch_logits(fit: Arrays, features: Array) -> Array:
+    ageless = np.pad(features, [(0, 0), (0, 1)], constant_values=np.nan)
+    logits: Array = logistic.standardise(ageless, fit["mean"], fit["scale"]) @ fit["coefficients"]
+    return logits
 
 
 def _prototypes(model: Model, fold_of: Fold) -> Member:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glioma_client.cohort.intake import NO_TUMOUR
 from glioma_client.cohort.patient import Patient
+from glioma_client.mri.intake import NO_TUMOUR
 from glioma_client.predict.members import MEMBERS, Fold
 from glioma_common.answers import Answer
 from glioma_common.arrays import Array, Arrays, prefixed
@@ -17,6 +17,7 @@ from glioma_common.mixture import mix
 from glioma_common.model import Model
 from glioma_common.regions import REGIONS, sum_dice
 from glioma_common.results import MASK_SOURCES
+from glioma_common.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Verdict:
     """In the segmenter's mask."""
     dice: Array | None = None
     """Of that mask against the supplied one."""
+
+    def predicted(self, task: Task) -> str | None:
+        if task.segments:
+            return task.classes[0] if self.tumour_ml else None
+        return task.classes[final.label] if (final := self.answers.get("fused")) else None
 
 
 class Predictor:
@@ -49,10 +55,11 @@ class Predictor:
             return verdict
         found_ml, dice = None, self._dice_of_failure(patient)
         with patient.noting("MRI not used" if not case.has_mask else "MRI not segmented"):
-            found_ml, dice = patient.intake.segmentation(case)
-        if case.has_mask and dice is None:
+            found_ml = patient.intake.mri.predicted_ml(case)
+        if case.has_mask and found_ml is not None:
+            dice = None  # A mask that cannot be used is no miss of the segmenter's.
             with patient.noting("MRI not used"):
-                patient.intake.imaging(case).supplied  # noqa: B018 - raises, with the mask's fault
+                dice = patient.intake.mri.dice(case)
         notes = [*patient.problems, *verdict.notes]
         if found_ml == 0:
             notes.append(

@@ -5,11 +5,12 @@ from pathlib import Path
 from glioma_client.cohort.folder import read_cohort
 from glioma_client.cohort.intake import Intake
 from glioma_client.cohort.patient import Patient
+from glioma_client.cohort.spreadsheets import write_rows
 from glioma_client.predict.exhibits import Exhibits
 from glioma_client.predict.pages.views import IndexRow
 from glioma_client.predict.pages.write import write_index
 from glioma_client.predict.predictor import Predictor, Verdict
-from glioma_client.predict.table import prediction_row, write_rows
+from glioma_client.predict.table import prediction_row
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.model import load_model
 from glioma_common.results import anyone_counted, results_from, write_results

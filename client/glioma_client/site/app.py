@@ -6,14 +6,14 @@ from contextlib import suppress
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from glioma_client.site.handlers.results import aside_of
-from glioma_client.site.handlers.table import HANDLERS
+from glioma_client.site.aside import aside_of
 from glioma_client.site.home import Home, Membership
 from glioma_client.site.ledger import Ledger
 from glioma_client.site.policy import read_policy
+from glioma_client.site.refusal import RefusedError
 from glioma_client.site.releases import Releases, Sent
 from glioma_client.site.replies import reply_once
-from glioma_client.site.state import RefusedError, Site
+from glioma_client.site.state import Site
 from glioma_common import wire
 from glioma_common.arrays import Arrays, fault_in
 from glioma_common.errors import GliomaError, WriteError
@@ -93,6 +93,9 @@ class SiteApp(ClientApp):
         )
 
         def work() -> Arrays:
+            # Late, so that a site connects, and gives its seeds, without waiting for torch.
+            from glioma_client.site.handlers.table import HANDLERS
+
             if fault := fault_in(reply := HANDLERS[type(request)](site, request, arrays), layout):
                 raise RefusedError(Refusal.BAD_REPLY, f"This site withheld its reply: {fault}.")
             return reply

@@ -4,8 +4,8 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-from glioma_client.cohort.cache import fingerprint
-from glioma_client.cohort.folder import Case
+from glioma_client.cohort.case import Case
+from glioma_client.cohort.digests import sampled_digest, whole_digest
 from glioma_common.schema import Stored, read_json, write_json
 from glioma_common.tasks import Split
 from glioma_common.terminal import say
@@ -21,10 +21,11 @@ def fingerprint_of(case: Case, split: Split) -> str:
     digest = hashlib.sha256(repr((split, entry.label, entry.age, entry.mpp)).encode())
     digest.update(repr((case.settings.mask_scheme, case.settings.encoder)).encode())
     for role, paths in [*volumes, ("slide", case.slide_files), ("features", case.feature_files)]:
+        digest_of = whole_digest if role in case.volumes else sampled_digest
         for path in paths:
             # An unreadable file is reported where it is used.
             with suppress(OSError):
-                digest.update(role.encode() + fingerprint(path))
+                digest.update(role.encode() + digest_of(path))
     return digest.hexdigest()[:24]
 
 

@@ -26,6 +26,8 @@ class Membership(Stored):
 @dataclass(frozen=True)
 class Home:
     folder: Path
+    shared_cache: Path | None = None
+    """In place of its own, for a simulated site."""
 
     @classmethod
     def at(cls, folder: Path | None) -> "Home":
@@ -33,7 +35,7 @@ class Home:
 
     @property
     def cache(self) -> Path:
-        return self.folder / "cache"
+        return self.shared_cache or self.folder / "cache"
 
     @property
     def splits(self) -> Path:

@@ -26,6 +26,8 @@ class Policy(Stored):
     """The fewest patients behind such a sum, and behind a change to one that it has released."""
     fewest_patients_named: int = Field(10, ge=1)
     """The fewest patients behind a figure that is shown under this site's name."""
+    most_memory_mb: int = Field(2048, ge=0)
+    """The most training examples held in memory, or on the GPU. The rest are read from disk."""
     most_weights: int = Field(1_500_000_000, ge=1)
     """The most numbers in a network that a request sends, or asks this site to build."""
     most_pixels_per_slide: int = Field(500_000_000, ge=1)

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from glioma_client.site.ledger import Ledger, Release
-from glioma_client.site.state import RefusedError
+from glioma_client.site.refusal import RefusedError
 from glioma_common.arrays import Array, Arrays, Layout, digest_of
 from glioma_common.messages import Aside, Attempt, Greeting, Minimum, Seeds, Unmask, Upload
 from glioma_common.parts import Parts, without

@@ -7,7 +7,6 @@ from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, digest_of
 from glioma_common.checkpoints import load_checkpoint, save_checkpoint
 from glioma_common.requests.order import Order
-from glioma_common.requests.results import CountTest
 from glioma_common.schema import Stored
 from glioma_common.tasks import Split
 from glioma_common.terminal import say
@@ -27,8 +26,7 @@ def reply_once(
     site: Site, order: Order, arrays: Arrays, sum: str, work: Callable[[], Arrays]
 ) -> Arrays:
     if order.request.statistic_of:
-        # The test also writes this study's report.
-        study = order.terms.study * isinstance(order.request, CountTest)
+        study = order.terms.study if order.request.once_per_study else ""
         what = f"{study}/{order.kept}/{order.request.model_dump_json()}/{digest_of(arrays)}"
         return steady(site, what, order.request.statistic_of, work)
     path = site.work / "last-reply.safetensors"

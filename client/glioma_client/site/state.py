@@ -5,9 +5,11 @@ import shutil
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from glioma_client.cohort.folder import Case, read_cohort
+from glioma_client.cohort.case import Case
+from glioma_client.cohort.duplicates import with_groups
+from glioma_client.cohort.folder import read_cohort
 from glioma_client.cohort.intake import Intake
 from glioma_client.cohort.patient import Patient
 from glioma_client.cohort.splits import keep_splits, remember_splits
@@ -17,22 +19,16 @@ from glioma_client.site.home import Home, Membership
 from glioma_client.site.kept import load_kept, save_kept
 from glioma_client.site.policy import Policy
 from glioma_common.arrays import Arrays
-from glioma_common.errors import GliomaError
 from glioma_common.model import Manifest, Model
 from glioma_common.requests.base import Terms
+from glioma_common.requests.training import Train
 from glioma_common.tasks import SPLITS, Split
 from glioma_common.terminal import say
-from glioma_common.wire import Refusal
+
+if TYPE_CHECKING:
+    from glioma_client.learning.shelf import Shelf
 
 Held = TypeVar("Held")
-
-
-class RefusedError(GliomaError):
-    """The code goes to the coordinator. The message stays here."""
-
-    def __init__(self, code: Refusal, message: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 class Site:
@@ -76,15 +72,19 @@ class Site:
             held[part] = make()
         return cast(Held, held[part])
 
-    def scans(self, split: Split) -> list[tuple[Patient, Scan]]:
-        if split == "train":
-            return self.training_scans()
-        return [(patient, patient.scan) for patient in self.patients(split) if patient.scan]
+    def examples(self, request: Train, split: Split, make: Callable[["Shelf"], Held]) -> Held:
+        """What `make` puts on a new shelf, for all the rounds of a training."""
+        from glioma_client.learning.shelf import Shelf
 
-    def training_scans(self) -> list[tuple[Patient, Scan]]:
-        """With or without a label. From here on, none of these patients can be tested on."""
-        scans = [(patient, patient.scan) for patient in self.patients("train") if patient.scan]
-        if not self._splits_remembered:
+        # A round uses only a few validation examples.
+        most_bytes = self.policy.most_memory_mb * 2**20 if split == "train" else 0
+        # The system's own temporary folder may be small, or lie in memory.
+        return self.hold(request.without_round(), split, lambda: make(Shelf(most_bytes, self.work)))
+
+    def scans(self, split: Split) -> list[tuple[Patient, Scan]]:
+        """With or without a label. From here on, no training patient can be tested on."""
+        scans = [(patient, patient.scan) for patient in self.patients(split) if patient.scan]
+        if split == "train" and not self._splits_remembered:
             remember_splits(self.home.splits, {patient.case.id: "train" for patient, _ in scans})
             self._splits_remembered = True
         return scans
@@ -128,6 +128,7 @@ class Site:
             say(f"{len(bare)} patients have a row but no files, such as {bare[0]}")
         if all(case.entry.label is None for case in cases):
             say(f"No patient here has {task.label_name}")
+        cases = with_groups(cases, self.home.cache)
         splits = keep_splits(self.home.splits, cases, self.terms.split, self.terms.seed)
         by_split = {split: [c for c in cases if splits[c.id] == split] for split in SPLITS}
         say("Patients: " + ", ".join(f"{len(by_split[split])} {split}" for split in SPLITS))

@@ -18,12 +18,16 @@ def trust_only(coordinator: Coordinator) -> ssl.SSLContext:
     return context
 
 
+def certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    """The one that lies behind `error`, if any."""
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
 def refuse_bad_certificate(error: httpx.HTTPError, coordinator: Coordinator) -> None:
     """Raise if `error` came from a certificate, which no retry can mend."""
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-        cause = cause.__cause__ or cause.__context__
-    if isinstance(cause, ssl.SSLCertVerificationError):
+    if cause := certificate_error(error):
         raise GliomaError(
             f"The certificate of {coordinator.address} does not pass the check against the "
             f"invite's CA ({cause.verify_message}). The invite may be for another study, or a "

@@ -1,1 +1,1 @@
-"""From slide feature files to what the slide predictors see."""
+"""From slides and their feature files to what the slide predictors see."""

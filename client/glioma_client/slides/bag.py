@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from glioma_common.arrays import Array
+from glioma_common.arrays import Array, Arrays
 
 
 @dataclass(frozen=True)
@@ -15,5 +15,11 @@ class Bag:
     places: Array | None
     """[patch, (x, y)]: top left corners at level 0."""
     side_px: int
-    corrupt: int = 0
+    corrupt: int
     """Patches that were skipped for a corrupt tile."""
+
+    @classmethod
+    def of(cls, source: Path, arrays: Arrays) -> "Bag":
+        """From the form in which it is cached."""
+        side_px, corrupt = (int(arrays.get(name, 0)) for name in ("side_px", "corrupt"))
+        return cls(source, arrays["features"], arrays.get("places"), side_px, corrupt)

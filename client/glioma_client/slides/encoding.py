@@ -20,31 +20,54 @@ PIXELS_PER_THREAD = 2 * 224**2
 PIXELS_PER_GPU = 64 * 224**2
 
 
-def fast_encoder(encoder: Encoder) -> Callable[[Array], Array]:
-    """From uint8 [n, s, s, 3] to float32 [n, width], by a copy of `encoder` as it is now."""
-    hardware, spec = best_hardware(), encoder.spec
-    on_cpu = hardware.device.type == "cpu"
-    budget = PIXELS_PER_THREAD * torch.get_num_threads() if on_cpu else PIXELS_PER_GPU
-    batch = max(1, min(budget, PIXELS_PER_GPU) // spec.size_px**2)
-    pack = on_cpu and not hardware.bf16 and torch.backends.mkldnn.is_available()
-    fast = _streamlined(encoder, pack_for=batch if pack else None)
-    hardware.place(fast)
-    if hardware.bf16:
-        for layer in fast.modules():
-            if type(layer) in (nn.Conv2d, nn.Linear):
-                layer.bfloat16()  # Autocast would convert these again for every batch.
+class FastEncoder:
+    """A copy of `encoder` as it is now, in its two steps."""
 
-    def encode(patches: Array) -> Array:
-        features = np.empty((len(patches), spec.width), np.float32)
-        with torch.inference_mode(), hardware.precision():
-            for start in range(0, len(patches), batch):
-                rows = slice(start, start + batch)
-                pixels = torch.from_numpy(patches[rows].copy()).to(hardware.device)
-                # The permuted view is already channels-last.
-                features[rows] = fast(pixels.permute(0, 3, 1, 2) / 255).float().cpu().numpy()
-        return features
+    def __init__(self, encoder: Encoder) -> None:
+        self._hardware = hardware = best_hardware()
+        on_cpu = hardware.device.type == "cpu"
+        budget = PIXELS_PER_THREAD * torch.get_num_threads() if on_cpu else PIXELS_PER_GPU
+        self._batch = max(1, min(budget, PIXELS_PER_GPU) // encoder.spec.size_px**2)
+        pack = on_cpu and not hardware.bf16 and torch.backends.mkldnn.is_available()
+        self.trunk_key = encoder.trunk_key()
+        self._encoder = _streamlined(encoder, pack_for=self._batch if pack else None)
+        hardware.place(self._encoder)
+        if hardware.bf16:
+            for layer in self._encoder.modules():
+                if type(layer) in (nn.Conv2d, nn.Linear):
+                    layer.bfloat16()  # Autocast would convert these again for every batch.
 
-    return encode
+    def trunk(self, patches: Array) -> Array:
+        """From uint8 [n, s, s, 3] to what is cached. Without a frozen part, the patches."""
+        if not self._encoder.has_trunk:
+            return patches
+        return self._in_batches(
+            lambda batch: as_stored(self._encoder.trunk(scaled(batch))), patches
+        )
+
+    def tail(self, stored: Array) -> Array:
+        """From the trunk's output to float32 [n, width]."""
+        encoder = self._encoder
+        return self._in_batches(
+            lambda batch: encoder.tail(batch if encoder.has_trunk else scaled(batch)).float(),
+            stored,
+        )
+
+    def _in_batches(self, step: Callable[[Tensor], Tensor], inputs: Array) -> Array:
+        batches = np.split(inputs, range(self._batch, len(inputs), self._batch))
+        with torch.inference_mode(), self._hardware.precision():
+            outputs = [step(torch.tensor(b, device=self._hardware.device)).cpu() for b in batches]
+        return torch.cat(outputs).numpy()
+
+
+def scaled(patches: Tensor) -> Tensor:
+    """From uint8 [n, s, s, 3] to [n, 3, s, s] in 0..1. That view is already channels-last."""
+    return patches.permute(0, 3, 1, 2) / 255
+
+
+def as_stored(trunk_output: Tensor) -> Tensor:
+    largest = torch.finfo(torch.float16).max
+    return trunk_output.float().clamp(-largest, largest).half()
 
 
 @torch.no_grad()

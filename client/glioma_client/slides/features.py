@@ -9,8 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from glioma_client.slides.bag import Bag
-from glioma_common.arrays import Array
+from glioma_common.arrays import Array, Arrays
 from glioma_common.errors import GliomaError
 from glioma_common.specs import ENCODER_TAGS, MOST_FEATURES, FeatureFileSpec
 
@@ -26,15 +25,30 @@ def encoder_tag(name: object) -> int:
     return 1 + int.from_bytes(hashlib.sha256(letters.encode()).digest()) % (ENCODER_TAGS - 1)
 
 
-def kind_of(path: Path, site_encoder: str | None) -> FeatureFileSpec:
-    """Checks every value, so that no later stage trips over one."""
+def read_feature_file(path: Path, most: int) -> Arrays:
+    """At most so many rows, for `Bag.of`. All are checked, so that no stage trips over one."""
     with _features(path) as features:
+        rows = np.linspace(0, len(features) - 1, min(most, len(features))).round().astype(int)
+        kept = []
         for start in range(0, len(features), _ROWS_AT_ONCE):
-            if not np.isfinite(features[start : start + _ROWS_AT_ONCE]).all():
+            if not np.isfinite(block := features[start : start + _ROWS_AT_ONCE]).all():
                 raise GliomaError(f"{path.name} holds NaN or infinity. Extract it again.")
+            kept.append(block[rows[(rows >= start) & (rows < start + len(block))] - start])
         declared = features.attrs.get("encoder") or features.file.attrs.get("encoder")
-        tag = encoder_tag(declared or site_encoder)
-        return FeatureFileSpec(width=features.shape[1], encoder_tag=tag)
+        arrays = {
+            "features": np.concatenate(kept, dtype=np.float32),
+            "encoder_tag": np.array(encoder_tag(declared)),
+        }
+        coords = features.file.get("coords")
+        if isinstance(coords, h5py.Dataset) and coords.shape == (len(features), 2):
+            places = coords[()].astype(np.int64)
+            arrays |= {"places": places[rows], "side_px": np.array(_side_px(coords, places))}
+        return arrays
+
+
+def kind_in(arrays: Arrays, site_encoder: str | None) -> FeatureFileSpec:
+    tag = int(arrays["encoder_tag"]) or encoder_tag(site_encoder)
+    return FeatureFileSpec(width=arrays["features"].shape[1], encoder_tag=tag)
 
 
 def difference(kind: FeatureFileSpec, wanted: FeatureFileSpec, other: str) -> str | None:
@@ -44,18 +58,6 @@ def difference(kind: FeatureFileSpec, wanted: FeatureFileSpec, other: str) -> st
     if kind.encoder_tag and wanted.encoder_tag and kind.encoder_tag != wanted.encoder_tag:
         return f"features of another encoder than {other}"
     return None
-
-
-def read_feature_file(path: Path, most: int) -> Bag:
-    with _features(path) as features:
-        rows = np.linspace(0, len(features) - 1, most).round().astype(int)
-        kept = rows if len(features) > most else slice(None)
-        values = features[kept].astype(np.float32)
-        coords = features.file.get("coords")
-        if not isinstance(coords, h5py.Dataset) or coords.shape != (len(features), 2):
-            return Bag(path, values, None, 0)
-        places = coords[()].astype(np.int64)
-        return Bag(path, values, places[kept], _side_px(coords, places))
 
 
 def _side_px(coords: h5py.Dataset, places: Array) -> int:

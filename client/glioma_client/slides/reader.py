@@ -18,12 +18,13 @@ from glioma_client.slides.scanner import ScannerPyramid
 from glioma_client.slides.tiff import TiffPyramid
 from glioma_common.arrays import Array
 from glioma_common.errors import GliomaError
+from glioma_common.machine import usable_cores
 
 # From beyond a 100x objective to a 1x one. Print defaults, such as 72 or 300 dpi, lie far outside.
 LEAST_MPP, MOST_MPP = 0.05, 10
 # A whole glass slide of 75 by 25 mm has two thirds of this at 100x.
 MOST_SLIDE_PX = 2**38
-THREADS = min(8, os.cpu_count() or 1)
+THREADS = min(8, usable_cores())
 
 _BLOCK_PX = 1024
 _MOST_DECODED_PX = 2**28

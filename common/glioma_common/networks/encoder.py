@@ -1,20 +1,20 @@
 """The patch encoder: any network in timm's registry, as a frozen trunk and a tail that trains."""
 
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any, Self
 
 import timm
 import torch
 from timm.layers.mlp import GluMlp, Mlp, SwiGLU, SwiGLUPacked
-from timm.models import get_notrace_functions
 from timm.models._manipulate import group_with_matcher
-from torch import Tensor, fx, nn
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from glioma_common.arrays import Arrays
+from glioma_common.arrays import Arrays, digest_of
 from glioma_common.encoder_spec import EncoderArguments, EncoderSpec
 from glioma_common.errors import GliomaError
+from glioma_common.networks.halves import checked_halves, run_part
 
 LAYERS: dict[str, Callable[..., nn.Module]] = {
     "Mlp": Mlp,
@@ -41,7 +41,7 @@ class Encoder(nn.Module):
         for name, values in (("mean", spec.mean), ("std", spec.std)):
             self.register_buffer(name, torch.tensor(values).view(3, 1, 1), persistent=False)
         if weights is not None:
-            self._load(self._state(), weights)
+            self._load(weights)
         if spec.trained_blocks != "all":
             trained = _last_blocks(self.network, spec.trained_blocks)
             for name, parameter in self.network.named_parameters():
@@ -50,14 +50,18 @@ class Encoder(nn.Module):
             raise GliomaError(f"{spec.architecture} gives {width} features, not {spec.width}.")
         trains = {parameter.requires_grad for parameter in self.parameters()}
         self._frozen = True not in trains
-        self._halves = _checked_halves(self.network, spec.size_px) if len(trains) == 2 else None
+        self._halves = checked_halves(self.network, spec.size_px) if len(trains) == 2 else None
+
+    @property
+    def has_trunk(self) -> bool:
+        return self._frozen or bool(self._halves)
 
     def trunk(self, pixels: Tensor) -> Tensor:
         """The frozen part's output, fit for a cache. Without such a part, the pixels themselves."""
         if self._frozen:
-            return _run(self.network, self._normalised(pixels))
+            return self._whole(pixels)
         if self._halves:
-            return _run(self.network, self._normalised(pixels), self._halves[0])
+            return run_part(self.network, self._normalised(pixels), self._halves[0])
         return pixels
 
     def tail(self, x: Tensor) -> Tensor:
@@ -65,8 +69,8 @@ class Encoder(nn.Module):
             return x.float()
         if self._halves:
             # A copy, since a layer that works in place would spoil the caller's cache.
-            return _run(self.network, x.to(torch.float32, copy=True), self._halves[1])
-        return _run(self.network, self._normalised(x))
+            return run_part(self.network, x.to(torch.float32, copy=True), self._halves[1])
+        return self._whole(x)
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.tail(self.trunk(pixels))
@@ -80,11 +84,14 @@ class Encoder(nn.Module):
         """What each round carries."""
         return _as_arrays(self._trained())
 
-    def load_trained(self, arrays: Arrays) -> None:
-        self._load(self._trained(), arrays)
+    def trunk_key(self) -> str:
+        """Equal for encoders whose trunks are, however their tails have been trained."""
+        trained = self._trained()
+        frozen = {name: t for name, t in self._state().items() if name not in trained}
+        return f"trunk/{self.spec!r}/{self.has_trunk}/{digest_of(_as_arrays(frozen))}"
 
-    def all_weights(self) -> Arrays:
-        return _as_arrays(self._state())
+    def _whole(self, pixels: Tensor) -> Tensor:
+        return run_part(self.network, self._normalised(pixels))
 
     def _normalised(self, pixels: Tensor) -> Tensor:
         return (pixels - self.mean) / self.std
@@ -95,7 +102,8 @@ class Encoder(nn.Module):
     def _state(self) -> dict[str, Tensor]:
         return {name: t for name, t in self.state_dict().items() if t.is_floating_point()}
 
-    def _load(self, tensors: Mapping[str, Tensor], arrays: Arrays) -> None:
+    def _load(self, arrays: Arrays) -> None:
+        tensors = self._state()
         expected = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
         found = {name: array.shape for name, array in arrays.items()}
         if odd := expected.items() ^ found.items():
@@ -131,7 +139,7 @@ def feature_width(network: nn.Module, architecture: str, size_px: int) -> int:
     """Found by a trial, since only that shows whether the network takes patches of this size."""
     try:
         with torch.no_grad():
-            features = _run(network, torch.zeros(1, 3, size_px, size_px))
+            features = network(torch.zeros(1, 3, size_px, size_px))
     except (AssertionError, RuntimeError, ValueError) as error:
         raise GliomaError(
             f"{architecture} does not take patches of {size_px} px: {error}\nSet size_px to the "
@@ -139,17 +147,11 @@ def feature_width(network: nn.Module, architecture: str, size_px: int) -> int:
         ) from None
     if features.dim() != 2:
         raise GliomaError(f"{architecture} gives no single vector per patch. Set its global_pool.")
-    return features.shape[1]
+    return int(features.shape[1])
 
 
 def _as_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
     return {name: t.detach().float().cpu().numpy().copy() for name, t in tensors.items()}
-
-
-def _run(network: nn.Module, x: Tensor, part: fx.Graph | None = None) -> Tensor:
-    # The interpreter looks layers up as it goes, so a graph follows the network to any device.
-    output: Tensor = network(x) if part is None else fx.Interpreter(network, graph=part).run(x)
-    return output
 
 
 def _last_blocks(network: Any, count: int) -> set[str]:
@@ -166,62 +168,6 @@ def _last_blocks(network: Any, count: int) -> set[str]:
     # Position counts too: timm groups some early parameters, such as register tokens, last.
     end = max(i for i, name in enumerate(names) if group[name] == last_frozen)
     return {name for name in names[end:] if group[name] > last_frozen}
-
-
-def _checked_halves(network: nn.Module, size_px: int) -> tuple[fx.Graph, fx.Graph] | None:
-    """The trunk and the tail, if one patch's cached output reproduces the uncut network's."""
-    probe = torch.randn(2, 3, size_px, size_px, generator=torch.Generator().manual_seed(0))
-    # Tracing can fail in any way. The network then stays whole, which only costs time.
-    with suppress(Exception), torch.no_grad():
-        trunk, tail = _halves(network)
-        cached = _run(network, probe, trunk)
-        whole, cut = _run(network, probe[1:]), _run(network, cached[1:], tail)
-        if cut.shape == whole.shape and (cut - whole).norm() <= 1e-3 * whole.norm():
-            return trunk, tail
-    return None
-
-
-def _halves(network: nn.Module) -> tuple[fx.Graph, fx.Graph]:
-    """Cut at the last value, ahead of all that trains, from which alone the output follows."""
-    untraceable = get_notrace_functions()  # type: ignore[no-untyped-call]
-    tracer = _BoundaryTracer(autowrap_functions=tuple(untraceable))
-    # The wrapper leaves optional arguments of `forward` at their defaults.
-    pixels, *nodes, output = tracer.trace(nn.Sequential(network)).nodes
-    for node in nodes:
-        if node.op in ("call_module", "get_attr"):
-            node.target = node.target.removeprefix("0.")
-    trained = [f"{name}." for name, p in network.named_parameters() if p.requires_grad]
-    first = next(
-        i for i, node in enumerate(nodes) if any(n.startswith(f"{node.target}.") for n in trained)
-    )
-    features = output.args[0]
-    cut = next(node for node in nodes[:first][::-1] if pixels not in _needed(node, features))
-    return _between(pixels, cut), _between(cut, features)
-
-
-def _needed(start: fx.Node, end: fx.Node) -> list[fx.Node]:
-    """The nodes that compute `end` once `start` is known, in order."""
-    needed = {end}
-    for node in reversed(end.graph.nodes):
-        if node in needed and node is not start:
-            needed.update(node.all_input_nodes)
-    return [node for node in end.graph.nodes if node in needed and node is not start]
-
-
-def _between(start: fx.Node, end: fx.Node) -> fx.Graph:
-    graph = fx.Graph()
-    copies = {start: graph.placeholder("x")}
-    for node in _needed(start, end):
-        copies[node] = graph.node_copy(node, copies.__getitem__)
-    graph.output(copies[end])
-    return graph
-
-
-class _BoundaryTracer(fx.Tracer):
-    """Looks only into modules that are partly frozen, so most of the code need not be traceable."""
-
-    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
-        return len({parameter.requires_grad for parameter in m.parameters()}) < 2
 
 
 class _NoRandomFill(TorchFunctionMode):

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from glioma_common.pages.colours import ACCENT, GREY, INK, ORANGE, class_colour
-from glioma_common.pages.findings import Results
 from glioma_common.pages.render import data_uri
+from glioma_common.results import Results
 
 _SQUARE, _WIDE, _SMALL = (3.3, 3.0), (6.8, 2.6), (3.3, 2.1)
 _TICKS = (0, 0.5, 1)

@@ -1,11 +1,9 @@
 """What the figures allow a report to say. A difference is clear only if the intervals are apart."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from glioma_common.pages.words import MAIN, capital, patients, score
-
-Results = dict[str, Any]
+from glioma_common.results import Results
 
 _SAME_FOLDS = "federation, on the folds of: "
 _ARMS = {"pooled": "All data in one place", "age alone": "Age alone"}

@@ -6,9 +6,9 @@ from typing import Any
 
 from glioma_common.files import write_file
 from glioma_common.pages import findings
-from glioma_common.pages.findings import Results
 from glioma_common.pages.render import SHARED, render
 from glioma_common.pages.words import REGIONS
+from glioma_common.results import Results
 
 
 def write_report(path: Path, results: Results) -> None:

@@ -9,12 +9,7 @@ from pydantic import Field
 from glioma_common.arrays import Arrays, Layout, counts
 from glioma_common.model import Manifest
 from glioma_common.parts import Part, Parts
-from glioma_common.plan import (
-    PatchSettings,
-    Plan,
-    SliceSettings,
-    SplitShares,
-)
+from glioma_common.plan import PatchSettings, Plan, SliceSettings, SplitShares
 from glioma_common.schema import Strict
 from glioma_common.tasks import Split, Task
 
@@ -37,6 +32,9 @@ class Terms(Strict):
 class Request(Strict):
     statistic_of: ClassVar[tuple[Split, ...]] = ()
     """For a pure statistic, the splits whose patients it rests on. A site stores its reply."""
+
+    once_per_study: ClassVar[bool] = False
+    """Whether a stored statistic serves only the study that it was made for."""
 
     @property
     def prepares_patients(self) -> bool:

@@ -9,13 +9,9 @@ from glioma_common.arrays import Arrays, Layout, counts, reals
 from glioma_common.descriptors import DESCRIPTORS
 from glioma_common.evidence import gains_layout
 from glioma_common.parts import Part, Parts
-from glioma_common.plan import (
-    LinearPredictor,
-)
+from glioma_common.plan import LinearPredictor
 from glioma_common.requests.base import Request
-from glioma_common.specs import (
-    MOST_FEATURES,
-)
+from glioma_common.specs import MOST_FEATURES
 from glioma_common.tasks import SEQUENCES
 
 

@@ -7,13 +7,9 @@ from pydantic import Field
 
 from glioma_common.arrays import Arrays, Layout, counts, reals
 from glioma_common.parts import Part, Parts
-from glioma_common.plan import (
-    PrototypeSettings,
-)
+from glioma_common.plan import PrototypeSettings
 from glioma_common.requests.base import Notice, Request, WithModel
-from glioma_common.specs import (
-    MOST_FEATURES,
-)
+from glioma_common.specs import MOST_FEATURES
 
 
 class SelectPrototypes(WithModel, Notice):

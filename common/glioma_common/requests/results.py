@@ -9,10 +9,7 @@ from glioma_common.arrays import Arrays, Layout, counts
 from glioma_common.evidence import gains_layout
 from glioma_common.fusion import CONFIDENCE_BINS
 from glioma_common.parts import Cells, Part, Parts, whole
-from glioma_common.plan import (
-    SIDES,
-    Mixture,
-)
+from glioma_common.plan import SIDES, Mixture
 from glioma_common.regions import REGIONS
 from glioma_common.requests.base import Notice, OnValidation, WithModel
 from glioma_common.results import outcomes_layout
@@ -46,6 +43,8 @@ class CountTest(WithModel):
 
     kind: Literal["count_test"] = "count_test"
     statistic_of = ("test",)
+    # Its handler also writes the site's report on this study.
+    once_per_study = True
 
     def reply_layout(self, classes: int, arrays: Arrays) -> Layout:
         return outcomes_layout(self.manifest)

@@ -8,14 +8,9 @@ from pydantic import Field
 from glioma_common.arrays import Arrays, Layout, counts, reals
 from glioma_common.evidence import gains_layout
 from glioma_common.parts import Part, Parts
-from glioma_common.plan import (
-    PropagationSettings,
-)
+from glioma_common.plan import PropagationSettings
 from glioma_common.requests.base import OnValidation, Request
-from glioma_common.specs import (
-    GanSpec,
-    SliceCnnSpec,
-)
+from glioma_common.specs import GanSpec, SliceCnnSpec
 
 
 class WithGraph(Request):

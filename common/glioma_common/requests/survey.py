@@ -9,11 +9,7 @@ from glioma_common.arrays import MOST_COUNTED, Arrays, ArraySpec, Layout, counts
 from glioma_common.parts import Part, Parts, whole
 from glioma_common.regions import REGIONS
 from glioma_common.requests.base import Notice, Request, WithModel
-from glioma_common.specs import (
-    ENCODER_TAGS,
-    MOST_FEATURES,
-    FeatureFileSpec,
-)
+from glioma_common.specs import ENCODER_TAGS, MOST_FEATURES, FeatureFileSpec
 from glioma_common.tasks import SEQUENCES, SPLITS
 
 # `mri` is MRI with a mask, supplied or predicted. The regions are those that the mask tells apart.

@@ -8,10 +8,7 @@ from pydantic import Field
 from glioma_common.arrays import Arrays, Layout, counts, reals
 from glioma_common.groups import SHARED, group_of
 from glioma_common.parts import Part, Parts, whole
-from glioma_common.plan import (
-    GanSettings,
-    Training,
-)
+from glioma_common.plan import GanSettings, Training
 from glioma_common.requests.base import Request
 from glioma_common.specs import (
     BagSpec,

@@ -112,17 +112,15 @@ class Attendance:
                 states = dict.fromkeys(contents, "replied") | dict.fromkeys(awaited, "working")
                 # Those that have replied, and those that have come since and could stand in.
                 able = self.present.keys() - awaited - self.refusing
-                if len(able) < (self.quorum() if enough is None else enough):
-                    self.report(states)
-                elif time.monotonic() - (since := since or time.monotonic()) > (
-                    self.deadline_seconds if patience is None else patience
-                ) * (
-                    _DEADLINES_FOR_LONG_WORK if long_work and awaited & set(self._online()) else 1
-                ):
-                    yield from ((site, None) for site in sorted(awaited))
-                    return
-                else:
-                    self.report(states)
+                if len(able) >= (self.quorum() if enough is None else enough):
+                    since = since or time.monotonic()
+                    allowed = self.deadline_seconds if patience is None else patience
+                    if long_work and not awaited.isdisjoint(self._online()):
+                        allowed *= _DEADLINES_FOR_LONG_WORK
+                    if time.monotonic() - since > allowed:
+                        yield from ((site, None) for site in sorted(awaited))
+                        return
+                self.report(states)
         finally:
             for site in awaited:
                 self.post.withdraw(site)

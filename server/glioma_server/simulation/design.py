@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from glioma_client.cohort.folder import Case
+from glioma_client.cohort.case import Case
 from glioma_client.cohort.splits import deal, split_cohort, stratified
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.plan import Plan

@@ -3,8 +3,8 @@
 import numpy as np
 
 from glioma_client.cohort.splits import deal, stratified
+from glioma_client.cohort.spreadsheets import as_text
 from glioma_client.cohort.table import read_table
-from glioma_client.predict.table import as_text
 from glioma_client.site.estimates import ESTIMATES_SHEET
 from glioma_common.answers import Answer
 from glioma_common.arrays import Arrays, prefixed

@@ -21,3 +21,5 @@ class Options:
     ablate: bool = False
     earlier: Model | None = None
     settings: Path | None = None
+    cache: Path | None = None
+    memory_mb: int | None = None

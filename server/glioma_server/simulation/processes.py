@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import sys
 import threading
 from multiprocessing import forkserver
 from multiprocessing.process import BaseProcess
@@ -12,7 +11,9 @@ from typing import Self
 from glioma_client.site.join import join_study
 from glioma_common.enrolment import Invite
 from glioma_common.errors import GliomaError
+from glioma_common.machine import usable_cores
 from glioma_common.schema import read_json
+from glioma_common.terminal import run_command
 from glioma_server.simulation.sites import SimulatedSite
 
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -21,7 +22,8 @@ _FORKS = multiprocessing.get_context("forkserver")
 
 def preload(*, monai: bool, timm: bool) -> None:
     """Returns at once. Loading takes a site 5 to 10 seconds, which every fold would repeat."""
-    modules = ["glioma_client.site.run", "glioma_common.pages.report", "torch._dynamo", __name__]
+    modules = ["glioma_client.site.run", "glioma_client.site.handlers.table", __name__]
+    modules += ["glioma_common.pages.charts", "glioma_common.pages.report", "torch._dynamo"]
     _FORKS.set_forkserver_preload(modules + ["monai"] * monai + ["timm"] * timm)
     # Idle threads of many sites would fight over the cores. Each site then tells torch its share.
     ours = os.environ.copy()
@@ -51,7 +53,7 @@ class SiteProcesses:
         for site, invite in self._invites.items():
             if site not in self._running:
                 join_study(site.home, read_json(Invite, invite), site.data)
-                threads = max(1, _cores() // len(self._invites))
+                threads = max(1, usable_cores() // len(self._invites))
                 process = _FORKS.Process(target=_be_site, args=(site, threads, dict(os.environ)))
                 process.start()
                 self._running[site] = process
@@ -74,7 +76,7 @@ class SiteProcesses:
 def _be_site(site: SimulatedSite, threads: int, environment: dict[str, str]) -> None:
     import torch
 
-    from glioma_client.cli import main
+    from glioma_client.site.run import run_site
 
     # Ctrl-C reaches only the simulation, which then stops its sites.
     os.setpgid(0, 0)
@@ -84,8 +86,7 @@ def _be_site(site: SimulatedSite, threads: int, environment: dict[str, str]) -> 
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
     torch.set_num_threads(threads)
-    sys.argv = ["glioma-client", "run", "--home", str(site.home.folder)]
-    main()
+    run_command(lambda: run_site(site.home, site.home.membership()))
 
 
 def _exit_with_simulation() -> None:
@@ -93,7 +94,3 @@ def _exit_with_simulation() -> None:
     if simulation := multiprocessing.parent_process():
         simulation.join()
     os._exit(1)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

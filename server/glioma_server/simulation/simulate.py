@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from glioma_client.cohort.case import Case
 from glioma_client.cohort.duplicates import with_groups
 from glioma_client.cohort.folder import read_cohort
-from glioma_client.predict.table import write_rows
+from glioma_client.cohort.spreadsheets import write_rows
+from glioma_client.site.home import Home
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.plan import FederationSettings, Plan
 from glioma_common.presets import write_plan
@@ -16,6 +18,7 @@ from glioma_server.simulation.design import Hospitals, Splits
 from glioma_server.simulation.hidden_labels import choose_hidden
 from glioma_server.simulation.options import DEFAULT_SITES, Options
 from glioma_server.simulation.processes import preload
+from glioma_server.simulation.sites import Machine
 from glioma_server.simulation.synthetic import MARKER, write_synthetic_cohort
 from glioma_server.simulation.tally import Tally
 from glioma_server.simulation.trial import Trial
@@ -33,13 +36,14 @@ def simulate(out: Path, plan: Plan, options: Options) -> Results:
         plan = plan.model_copy(update={"refinement": refinement})
     # A result must not depend on which simulated site was slow.
     plan = plan.model_copy(update={"federation": FederationSettings(quorum="all")})
-    hospitals = _hospitals(data, plan, options)
-    cases = [case for own in hospitals.values() for case in own]
+    cases = _cases(data, plan, options)
     volumes = plan.asks_for("segmenter") or plan.asks_for("volume_cnn")
     preload(
         monai=volumes and any(case.has_mri for case in cases),
         timm=plan.reads("slide") and any(case.slide_files for case in cases),
     )
+    machine = Machine(_cache(out, data, options), options.memory_mb)
+    hospitals = _hospitals(with_groups(cases, machine.cache), plan, options)
     runs, tally = _runs(hospitals, plan, options), Tally(options)
     write_plan(out / "plan.toml", plan)
     sites = out / "simulation" / "sites"
@@ -50,7 +54,8 @@ def simulate(out: Path, plan: Plan, options: Options) -> Results:
             say(f"\n{'Fold' if options.folds else 'Repeat'} {number} of {len(runs)}")
             path = out / "folds" / str(number)
         hidden = choose_hidden(hospitals, splits, options.hide_labels, own_plan.seed)
-        tally.run(fold, Trial(path, own_plan, hospitals, splits, sites, hidden, options.earlier))
+        trial = Trial(path, own_plan, hospitals, splits, sites, machine, hidden, options.earlier)
+        tally.run(fold, trial)
     write_rows(out / "predictions.csv", sorted(tally.rows, key=lambda row: row["id"]))
     write_results(out, results := tally.results())
     return results
@@ -75,7 +80,24 @@ def _synthetic_data(out: Path, plan: Plan, options: Options) -> Path:
     return data
 
 
-def _hospitals(data: Path, plan: Plan, options: Options) -> Hospitals:
+def _cache(out: Path, data: Path, options: Options) -> Path:
+    """By default that of `glioma-client`, so that neither repeats the other's work, or its own."""
+    usual = Home.at(None).cache if options.data else out / "simulation" / "cache"
+    cache = (options.cache or usual).absolute()
+    if cache.resolve().is_relative_to(data.resolve()):
+        raise UsageError(f"{cache} lies in {data}, which is only read. Give another --cache.")
+    try:
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"{cache} cannot be made: {error.strerror}. Give another --cache."
+        ) from None
+    if options.data:
+        say(f"Preprocessed scans and slides are kept in {cache}, for later studies too.")
+    return cache
+
+
+def _cases(data: Path, plan: Plan, options: Options) -> list[Case]:
     listed = read_cohort(data, plan.task, settings=options.settings)
     cases = [case for case in listed if case.has_files]
     if len(cases) < len(listed):
@@ -90,7 +112,10 @@ def _hospitals(data: Path, plan: Plan, options: Options) -> Hospitals:
             f"No patient in {data} has a label for `{plan.task.name}`. Choose another --task, or "
             f"give cases.csv a column of that name, holding {', '.join(plan.task.classes)}."
         )
-    cases = with_groups(cases)
+    return cases
+
+
+def _hospitals(cases: list[Case], plan: Plan, options: Options) -> Hospitals:
     by_site = not options.data or (options.folds == "site" and not options.sites)
     if column := options.split_by or ("site" if by_site else None):
         return design.hospitals_by(cases, column)

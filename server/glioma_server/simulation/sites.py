@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tomli_w
 
-from glioma_client.cohort.folder import Case
+from glioma_client.cohort.case import Case
 from glioma_client.cohort.holdings import LISTING_FILE, Holding, Listing
 from glioma_client.cohort.settings import SETTINGS_FILE
-from glioma_client.predict.table import write_rows
+from glioma_client.cohort.spreadsheets import write_rows
 from glioma_client.site.home import Home
 from glioma_client.site.policy import Policy, write_policy
 from glioma_common.files import write_file
@@ -19,12 +19,22 @@ from glioma_server.simulation.design import Splits
 
 
 @dataclass(frozen=True)
+class Machine:
+    """What all the simulated sites share."""
+
+    cache: Path | None = None
+    memory_mb: int | None = None
+    """For each site's training examples."""
+
+
+@dataclass(frozen=True)
 class SimulatedSite:
     folder: Path
+    machine: Machine
 
     @property
     def home(self) -> Home:
-        return Home(self.folder / "home")
+        return Home(self.folder / "home", self.machine.cache)
 
     @property
     def data(self) -> Path:
@@ -37,7 +47,10 @@ class SimulatedSite:
     def stock(self, cases: Sequence[Case], splits: Splits, task: Task) -> None:
         """List this site's files where they lie, whatever their layout, and write a sheet."""
         # The one who runs a simulation holds all its data, so every site consents to any sum.
-        write_policy(self.home.policy, Policy(fewest_sites=1, fewest_patients=1))
+        policy = Policy(fewest_sites=1, fewest_patients=1)
+        if self.machine.memory_mb is not None:
+            policy = policy.model_copy(update={"most_memory_mb": self.machine.memory_mb})
+        write_policy(self.home.policy, policy)
         # Each fold has splits of its own.
         self.home.splits.unlink(missing_ok=True)
         write_json(self.data / LISTING_FILE, Listing(patients={c.id: _holding(c) for c in cases}))

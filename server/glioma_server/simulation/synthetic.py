@@ -12,7 +12,7 @@ import nibabel
 import numpy as np
 from numpy.random import Generator
 
-from glioma_client.predict.table import write_rows
+from glioma_client.cohort.spreadsheets import write_rows
 from glioma_common.arrays import Array
 from glioma_common.files import write_file
 from glioma_common.regions import labels_of

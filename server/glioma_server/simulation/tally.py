@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from glioma_client.predict.table import Row, prediction_row
+from glioma_client.cohort.spreadsheets import Cells
+from glioma_client.predict.table import prediction_row
 from glioma_common.arrays import Arrays, under
 from glioma_common.regions import summarise_dice
 from glioma_common.results import Results
@@ -22,7 +23,7 @@ ByArm = dict[str, dict[str, Arrays]]
 class Tally:
     options: Options
     studies: list[Study] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Cells] = field(default_factory=list)
     recovered: list[Arrays] = field(default_factory=list)
     compared: ByArm = field(default_factory=dict)
     ablated: ByArm = field(default_factory=dict)

@@ -4,18 +4,18 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from glioma_client.cohort.folder import Case
+from glioma_client.cohort.case import Case
 from glioma_client.cohort.intake import Intake
 from glioma_client.cohort.patient import Patient
 from glioma_client.predict.predictor import Predictor, Verdict
+from glioma_common.address import Address
 from glioma_common.errors import GliomaError
 from glioma_common.model import Model
 from glioma_common.plan import Plan
 from glioma_server.coordinator import run_study
 from glioma_server.simulation.design import Hospitals, Splits, site_names
 from glioma_server.simulation.processes import SiteProcesses
-from glioma_server.simulation.sites import SimulatedSite
-from glioma_server.study.address import Address
+from glioma_server.simulation.sites import Machine, SimulatedSite
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.roster import Roster
 from glioma_server.study.state import Study
@@ -38,14 +38,17 @@ class Trial:
     hospitals: Hospitals
     splits: Splits
     sites_root: Path
-    """A site keeps its home here, and so its cache, from fold to fold."""
+    machine: Machine
     hidden: frozenset[str] = frozenset()
     """Patients whose labels their sites do not get."""
     earlier: Model | None = None
 
     def sites(self) -> dict[str, SimulatedSite]:
         names = site_names(self.hospitals)
-        return {hospital: SimulatedSite(self.sites_root / name) for hospital, name in names.items()}
+        return {
+            hospital: SimulatedSite(self.sites_root / name, self.machine)
+            for hospital, name in names.items()
+        }
 
     def stock(self) -> None:
         for hospital, site in self.sites().items():

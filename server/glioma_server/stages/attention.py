@@ -7,8 +7,9 @@ from glioma_common.requests.training import TrainOnBags
 from glioma_common.specs import BagSpec
 from glioma_server.federation.verb import Federation
 from glioma_server.stages.linear import moments_of, spread_of
-from glioma_server.stages.rounds import enough_epochs, starting_weights, train_in_rounds
+from glioma_server.stages.rounds import train_in_rounds
 from glioma_server.stages.skip import require_trainable
+from glioma_server.stages.starting import enough_epochs, starting_weights
 from glioma_server.study.census import balanced_weights
 from glioma_server.study.state import Study
 

@@ -5,25 +5,20 @@ alike, and are cross-fitted: a model without each fold is fitted in the same rou
 """
 
 import numpy as np
-from scipy.optimize import minimize
 
 from glioma_common.arrays import Array, Arrays, prefixed, under
-from glioma_common.descriptors import DESCRIPTORS
-from glioma_common.errors import GliomaError
+from glioma_common.descriptors import DESCRIPTORS, linear_inputs
 from glioma_common.evidence import choose
-from glioma_common.model import CROSS_FITTING_FOLDS
 from glioma_common.plan import LinearPredictor
-from glioma_common.requests.linear import ComparePenalties, SumGradients, SumMoments
+from glioma_common.requests.linear import ComparePenalties, SumMoments
 from glioma_common.specs import LinearSpec
 from glioma_server.federation.verb import Federation
+from glioma_server.stages.logistic_fit import fit_logistic
 from glioma_server.stages.skip import SkipStage, require_trainable
-from glioma_server.study.census import balanced_weights
 from glioma_server.study.state import Study
 
 _PENALTY_FACTORS = (1, 0.1, 10)
 _FEWEST_VALUES = 5
-# Only keeps the intercept of an absent class finite.
-_INTERCEPT_PENALTY = 1e-3
 # Age is one number that means the same in every hospital, beside hundreds that do not.
 _AGE_PENALTY_BESIDE_FEATURES = 3
 
@@ -38,7 +33,7 @@ def descriptors(study: Study, federation: Federation) -> None:
         raise SkipStage("too few patients have an age or another descriptor")
     penalties = settings.penalty * np.array(_PENALTY_FACTORS)
     ridges = np.outer(penalties, np.ones(len(DESCRIPTORS)))
-    models = _fit(federation, "descriptors", scaling, patients, ridges)
+    models = fit_logistic(federation, "descriptors", scaling, patients, ridges)
     total = federation.sum(ComparePenalties(), scaling | {"coefficients": models})
     choice = choose(total, study.held_classes(), "cross-fitted")
     _adopt(study, "descriptors", penalty := penalties[choice.index], scaling, models[choice.index])
@@ -53,15 +48,14 @@ def slide_linear(study: Study, federation: Federation) -> None:
     features = len(scaling["mean"]) - 1
     penalty = study.plan.slide_linear.penalty or features / 2
     ridges = np.array([[penalty] * features + [_AGE_PENALTY_BESIDE_FEATURES]])
-    (models,) = _fit(federation, "slide_linear", scaling, patients, ridges)
+    (models,) = fit_logistic(federation, "slide_linear", scaling, patients, ridges)
     _adopt(study, "slide_linear", penalty, scaling, models)
 
 
 def moments_of(study: Study, federation: Federation, predictor: LinearPredictor) -> Arrays:
     """Asked for once."""
     if not under(key := f"moments/{predictor}", study.totals):
-        features = study.model.manifest.feature_width or 0
-        inputs = len(DESCRIPTORS) if predictor == "descriptors" else features + 1
+        inputs = linear_inputs(predictor, study.model.manifest.feature_width)
         study.totals |= prefixed(
             key, federation.sum(SumMoments(predictor=predictor, inputs=inputs))
         )
@@ -100,55 +94,3 @@ def _adopt(study: Study, predictor: str, penalty: float, scaling: Arrays, models
     arrays = scaling | {"coefficients": models[-1]}
     study.model = study.model.with_part(predictor, LinearSpec(penalty=penalty), arrays)
     study.totals[f"held_out/{predictor}/by_fold"] = models[:-1]
-
-
-def _fit(
-    federation: Federation,
-    predictor: LinearPredictor,
-    scaling: Arrays,
-    patients: Array,
-    penalties: Array,
-) -> Array:
-    """Coefficients [penalty, fold left out (none last), input, class], by L-BFGS.
-
-    Newton's method would take fewer rounds, but a small site's Hessians give its patients away.
-    """
-    shape = (len(penalties), CROSS_FITTING_FOLDS + 1, penalties.shape[1] + 1, len(patients))
-    ridge = np.full(shape, _INTERCEPT_PENALTY)
-    # Two classes' coefficients mirror each other, and each carries half of their difference.
-    ridge[:, :, :-1] = penalties[:, None, :, None] * (2 if len(patients) == 2 else 1)
-    # Steps in units of the rough curvature, so that all the models converge together.
-    unit = (ridge + patients.sum() / 4) ** -0.5
-    request = SumGradients(predictor=predictor, class_weights=balanced_weights(patients))
-
-    rests_on: list[list[int]] = []
-
-    def objective(steps: Array) -> tuple[float, Array]:
-        models = steps.reshape(shape) * unit
-        total = federation.sum(request, scaling | {"coefficients": models})
-        rests_on.append(total["patients"].tolist())
-        if rests_on[-1] != rests_on[0]:
-            raise _OtherPatientsError(steps)
-        loss = total["losses"].sum() + (ridge * models**2).sum() / 2
-        return loss, ((total["gradients"] + ridge * models) * unit).ravel()
-
-    tolerance = 1e-3 if predictor == "descriptors" else 1e-2
-    options, start = (
-        {"maxcor": 30, "maxiter": 300, "gtol": tolerance, "ftol": 0},
-        np.zeros(unit.size),
-    )
-    while True:
-        try:
-            found = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
-            break
-        except _OtherPatientsError as moved:
-            # Not from the very same point, whose sum would be that of the earlier sites.
-            start = 0.99 * moved.args[0]
-            rests_on.clear()
-    if np.abs(found.jac).max() > 0.1:
-        raise GliomaError(f"The logistic model did not converge. Raise {predictor}.penalty.")
-    return np.asarray(found.x.reshape(shape) * unit)
-
-
-class _OtherPatientsError(Exception):
-    """A site has left or joined, so the loss is no longer the one that the search has mapped."""

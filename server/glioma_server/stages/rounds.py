@@ -1,15 +1,11 @@
 """Federated training of any network, with a checkpoint after each round."""
 
-import math
-from typing import TYPE_CHECKING
-
 import numpy as np
 from pydantic import ConfigDict
 
 from glioma_common.arrays import Arrays, prefixed, under
 from glioma_common.checkpoints import load_checkpoint, save_checkpoint
 from glioma_common.groups import group_of
-from glioma_common.plan import Training
 from glioma_common.requests.training import Train
 from glioma_common.schema import Stored
 from glioma_common.terminal import say
@@ -19,10 +15,6 @@ from glioma_server.federation.verb import BadSumError, Federation, WithheldError
 from glioma_server.stages.skip import SkipStage
 from glioma_server.study.state import Study
 
-if TYPE_CHECKING:
-    from glioma_common.networks.table import Spec
-
-_MOST_EPOCHS = 5
 # Far beyond the noise of a few validation patients: this is to catch ruin, not to stop early.
 _RUIN_FACTOR, _RUIN_MARGIN = 2, 0.5
 
@@ -57,33 +49,6 @@ def _validation_loss(total: Arrays) -> float | None:
     return float(total["validation/loss"] / patients) if patients else None
 
 
-def enough_epochs(training: Training, examples: int, wanted: int, stretch: float = 1) -> Training:
-    """A small cohort gets more passes per round, so that it still takes enough steps."""
-    epochs = training.epochs or min(math.ceil(wanted / examples), _MOST_EPOCHS)
-    return training.model_copy(update={"epochs": round(epochs * stretch)})
-
-
-def starting_weights(study: Study, part: str, spec: "Spec") -> Arrays:
-    """Random ones, but those of the earlier model wherever they fit and mean the same."""
-    # Late, so that the coordinator is quick to start.
-    from glioma_common.networks.table import initial_weights
-
-    weights, earlier = initial_weights(spec, study.plan.seed), study.earlier
-    if not earlier or getattr(getattr(earlier.manifest, part), "network", None) != spec.network:
-        return weights
-    fitting = {
-        name: array
-        for name, array in under(part, earlier.arrays).items()
-        if name in weights and array.shape == weights[name].shape
-    }
-    if hasattr(spec, "classes") and earlier.manifest.task != study.plan.task:
-        # What belongs to the classes is what changes its shape with their number.
-        other = initial_weights(spec.model_copy(update={"classes": spec.classes + 1}), 0)
-        fitting = {name: a for name, a in fitting.items() if a.shape == other[name].shape}
-    say(f"  {part}: {len(fitting)} of {len(weights)} arrays start from the earlier model's")
-    return weights | fitting
-
-
 def train_in_rounds(
     study: Study, federation: Federation, name: str, request: Train, weights: Arrays
 ) -> Arrays:
@@ -102,20 +67,15 @@ def train_in_rounds(
         say(f"  resuming after round {done.asked}")
     # The weights of the last round are checked in one more, which trains nothing.
     for index in study.board.rounds(name, done.asked, request.training.rounds, extra=1):
-        total: Arrays | None = None
         try:
-            total = federation.sum(request.model_copy(update={"round": index}), weights)
-        except BadSumError as error:
-            say(f"  round {index + 1} is dropped. {error}")
-        except (WithheldError, NoQuorumLeftError) as error:
-            # Weights that no site can train from may be the last round's fault.
-            if not done.unchecked and isinstance(error, NoQuorumLeftError):
-                raise
-            if not done.unchecked:
-                if not done.losses:
-                    raise SkipStage(str(error)) from None
-                study.record.skipped[f"{name}: its rounds from {index + 1}"] = str(error)
-                break
+            total = _usable_sum(
+                federation, request.model_copy(update={"round": index}), weights, done
+            )
+        except WithheldError as error:
+            if not done.losses:
+                raise SkipStage(str(error)) from None
+            study.record.skipped[f"{name}: its rounds from {index + 1}"] = str(error)
+            break
         if total and not index and not total["patients"]:
             raise SkipStage("no site has enough patients to train on")
         if done.unchecked and (not total or done.is_ruin(total)):
@@ -139,6 +99,20 @@ def train_in_rounds(
         )
     say(f"  {name}: loss from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} rounds")
     return weights
+
+
+def _usable_sum(
+    federation: Federation, request: Train, weights: Arrays, done: _Rounds
+) -> Arrays | None:
+    try:
+        return federation.sum(request, weights)
+    except BadSumError as error:
+        say(f"  round {request.round + 1} is dropped. {error}")
+    except (WithheldError, NoQuorumLeftError):
+        # Weights that no site can train from may be the last round's fault.
+        if not done.unchecked:
+            raise
+    return None
 
 
 def apply_update(

@@ -8,8 +8,9 @@ from glioma_common.requests.training import TrainSegmenter
 from glioma_common.specs import SegmenterSpec
 from glioma_common.tasks import SEQUENCES
 from glioma_server.federation.verb import Federation
-from glioma_server.stages.rounds import starting_weights, train_in_rounds
+from glioma_server.stages.rounds import train_in_rounds
 from glioma_server.stages.skip import SkipStage
+from glioma_server.stages.starting import starting_weights
 from glioma_server.stages.survey import hand_over, survey_again
 from glioma_server.study.state import Study
 

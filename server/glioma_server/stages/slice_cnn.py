@@ -7,8 +7,9 @@ from glioma_common.plan import Training
 from glioma_common.requests.training import TrainSliceCnn
 from glioma_common.specs import SliceCnnSpec
 from glioma_server.federation.verb import Federation
-from glioma_server.stages.rounds import enough_epochs, starting_weights, train_in_rounds
+from glioma_server.stages.rounds import train_in_rounds
 from glioma_server.stages.skip import SkipStage, require_trainable
+from glioma_server.stages.starting import enough_epochs, starting_weights
 from glioma_server.study.census import balanced_weights
 from glioma_server.study.state import Study
 

@@ -4,8 +4,9 @@ from glioma_common.regions import REGIONS
 from glioma_common.requests.training import TrainVolumeCnn
 from glioma_common.specs import VolumeCnnSpec
 from glioma_server.federation.verb import Federation
-from glioma_server.stages.rounds import enough_epochs, starting_weights, train_in_rounds
+from glioma_server.stages.rounds import train_in_rounds
 from glioma_server.stages.skip import require_trainable
+from glioma_server.stages.starting import enough_epochs, starting_weights
 from glioma_server.study.census import balanced_weights
 from glioma_server.study.state import Study
 

@@ -14,8 +14,8 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from glioma_common.address import Address
 from glioma_common.files import write_file
-from glioma_server.study.address import Address
 
 _CA_DAYS, _SERVER_DAYS = 3650, 825
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from glioma_common.address import Address
 from glioma_common.enrolment import Coordinator
 from glioma_common.errors import GliomaError, UsageError
 from glioma_common.model import Model, load_model, save_model
 from glioma_common.plan import Plan
 from glioma_common.presets import read_plan, write_plan
 from glioma_common.schema import Stored, read_json, write_json
-from glioma_server.study.address import Address
 from glioma_server.study.certificates import server_expiry, write_ca, write_server_certificate
 
 _EARLIER = "earlier-model"

@@ -1,14 +1,15 @@
 """Training the generators against this site's own critics, and measuring their error."""
 
+import math
 from functools import partial
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from glioma_client.cohort.patient import FEWEST_PATIENTS
-from glioma_client.learning.hardware import best_hardware
 from glioma_client.learning.loop import seed_for
-from glioma_client.learning.slice_set import SliceSet
+from glioma_client.learning.slice_set import SliceSet, network_input
 from glioma_client.learning.synthesis import Adversaries, directions_of, linear_map, translations
 from glioma_client.mri.scan import Scan
 from glioma_client.site.handlers.training import Lesson, train_round
@@ -20,6 +21,8 @@ from glioma_common.requests.semi_supervised import ScoreGenerators
 from glioma_common.requests.training import TrainGan
 from glioma_common.specs import GanSpec
 from glioma_common.tasks import Split
+
+_MOST_PATIENTS_FITTED = 32
 
 
 def train_gan(site: Site, request: TrainGan, weights: Arrays) -> Arrays:
@@ -35,7 +38,7 @@ def train_gan(site: Site, request: TrainGan, weights: Arrays) -> Arrays:
     def lesson(split: Split) -> Lesson | None:
         if not (scans := _paired_scans(site, spec, split)):
             return None
-        data = site.hold(request.without_round(), split, lambda: SliceSet.of(scans, spec.size_px))
+        data = site.examples(request, split, partial(SliceSet.of, scans, spec.size_px))
         loss = partial(players.loss, data, request.settings)
         return Lesson(loss, len(data), [directions_of(scan, spec) for scan in scans])
 
@@ -54,15 +57,10 @@ def score_generators(site: Site, request: ScoreGenerators, weights: Arrays) -> A
     held_out = [p.scan for p in site.patients("validation") if p.scan]
     if not trained_on or len(held_out) < FEWEST_PATIENTS:
         return reply
-    generators = build_network(spec, weights).eval().to(best_hardware().device)
-    fitting = SliceSet.of(trained_on, spec.size_px)
-    lines = {
-        name: linear_map(pair, request.tumour_weight)
-        for name, pair in translations(fitting.slices, fitting.present, spec)
-    }
+    generators = build_network(spec, weights).eval()
+    lines = _linear_maps(trained_on, request)
     for scan in held_out:
-        data = SliceSet.of([scan], spec.size_px)
-        for name, pair in translations(data.slices, data.present, spec):
+        for name, pair in translations(*network_input(scan, spec.size_px), spec):
             if name in lines:
                 made = generators.get_submodule(f"parts.{name}")(pair.source, pair.mask)
                 linear = lines[name][0] * pair.source + lines[name][1]
@@ -72,6 +70,18 @@ def score_generators(site: Site, request: ScoreGenerators, weights: Arrays) -> A
                     float(pair.error(image, request.tumour_weight)) for image in (made, linear)
                 ]
     return reply
+
+
+def _linear_maps(scans: list[Scan], request: ScoreGenerators) -> dict[str, Tensor]:
+    spec, lines = request.spec, {}
+    for name in spec.directions():
+        if holders := [scan for scan in scans if name in directions_of(scan, spec)]:
+            chosen = holders[:: math.ceil(len(holders) / _MOST_PATIENTS_FITTED)]
+            inputs = zip(*(network_input(scan, spec.size_px) for scan in chosen), strict=True)
+            slices, present = map(torch.cat, inputs)
+            pair = dict(translations(slices, present, spec))[name]
+            lines[name] = linear_map(pair, request.tumour_weight)
+    return lines
 
 
 def _paired_scans(site: Site, spec: GanSpec, split: Split = "train") -> list[Scan]:

@@ -8,7 +8,7 @@ from glioma_client.site.replies import steady
 from glioma_client.site.state import Site
 from glioma_common import logistic
 from glioma_common.arrays import Array, Arrays, under
-from glioma_common.descriptors import DESCRIPTORS
+from glioma_common.descriptors import linear_inputs
 from glioma_common.evidence import sum_gains
 from glioma_common.model import CROSS_FITTING_FOLDS
 from glioma_common.requests.linear import ComparePenalties, SumGradients, SumMoments
@@ -17,8 +17,7 @@ _SPLITS = SumMoments.statistic_of
 
 
 def rows_of(site: Site, predictor: str) -> Rows:
-    features = (site.kept and site.kept.manifest.feature_width) or 0
-    width = len(DESCRIPTORS) if predictor == "descriptors" else features + 1
+    width = linear_inputs(predictor, site.kept.manifest.feature_width if site.kept else None)
 
     def inputs() -> Arrays:
         """By id: the label, and then the values."""
@@ -75,9 +74,9 @@ def compare_penalties(site: Site, request: ComparePenalties, arrays: Arrays) -> 
 def _made_by(site: Site, predictor: str) -> str:
     """Only what shapes these inputs: every study has a segmenter of its own, used or not."""
     if predictor != "descriptors":
-        return f"{site.intake.encoder_key}/{site.intake.feature_files}"
+        return f"{site.intake.slides.encoder_key}/{site.intake.slides.feature_files}"
     cases = [patient.case for split in _SPLITS for _, patient in site.labelled(split)]
-    return site.intake.segmenter_key * any(case.has_mri and not case.has_mask for case in cases)
+    return site.intake.mri.segmenter_key * any(case.has_mri and not case.has_mask for case in cases)
 
 
 def _inputs(rows: Rows, arrays: Arrays) -> Array:

@@ -1,12 +1,14 @@
 """Estimating the missing labels of this site's training patients. Only counts leave."""
 
+from glioma_client.cohort.patient import Patient
+from glioma_client.cohort.spreadsheets import write_rows
 from glioma_client.learning.estimation import estimate_for_scans, relative_confidence
 from glioma_client.learning.slice_cnn import usable
-from glioma_client.predict.table import write_rows
+from glioma_client.mri.scan import Scan
 from glioma_client.site.estimates import ESTIMATES_SHEET, Label, save_estimates
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, zeros
-from glioma_common.requests.semi_supervised import Propagate
+from glioma_common.requests.semi_supervised import Propagate, WithGraph
 from glioma_common.terminal import say
 
 _NOTE = "Model-labelled, not a diagnosis."
@@ -14,7 +16,7 @@ _NOTE = "Model-labelled, not a diagnosis."
 
 def propagate(site: Site, request: Propagate, weights: Arrays) -> Arrays:
     reply = zeros(request.reply_layout(site.classes, weights))
-    nodes = [(p, scan) for p, scan in site.training_scans() if usable(scan, request.spec)]
+    nodes = graph_nodes(site, request)
     known = [patient.label for patient, _ in nodes]
     labels, rows, classes = {}, [], site.terms.task.classes
     if None in known:
@@ -41,3 +43,7 @@ def propagate(site: Site, request: Propagate, weights: Arrays) -> Arrays:
     write_rows(site.folder / ESTIMATES_SHEET, rows)
     save_estimates(site, labels)
     return reply
+
+
+def graph_nodes(site: Site, request: WithGraph) -> list[tuple[Patient, Scan]]:
+    return [(patient, scan) for patient, scan in site.scans("train") if usable(scan, request.spec)]

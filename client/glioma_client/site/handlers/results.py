@@ -9,11 +9,9 @@ from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays
 from glioma_common.evidence import sum_gains
 from glioma_common.fusion import count_pairs
-from glioma_common.messages import Aside
-from glioma_common.metrics import balanced_accuracy
 from glioma_common.mixture import mix
 from glioma_common.model import save_model
-from glioma_common.requests.base import Request, WithModel
+from glioma_common.requests.base import WithModel
 from glioma_common.requests.results import CompareMixtures, CountFusion, CountTest, Deliver
 from glioma_common.results import anyone_counted, results_from, write_results
 from glioma_common.terminal import progress, say
@@ -53,21 +51,6 @@ def deliver(site: Site, request: Deliver, arrays: Arrays) -> Arrays:
     save_model(site.model(request.manifest, arrays), site.home.model(site.membership))
     say(f"The model has arrived: {site.home.model(site.membership)}")
     return {"sites": np.array(1)}
-
-
-def aside_of(site: Site, request: Request, reply: Arrays) -> Aside:
-    tested, score = 0, None
-    if isinstance(request, CountTest) and site.terms.task.segments:
-        tested = int(reply["dice/patients"][0])
-        score = float(reply["dice/sums"][0]) / max(tested, 1)
-    elif (
-        isinstance(request, CountTest)
-        and (table := reply.get("answers/fused/confusion")) is not None
-    ):
-        tested, score = int(table.sum()), float(balanced_accuracy(table))
-    if tested < site.policy.fewest_patients_named:
-        return Aside(changed_patients=site.has_changed)
-    return Aside(changed_patients=site.has_changed, tested=tested, score=score)
 
 
 def _validator(site: Site, request: WithModel, arrays: Arrays) -> Predictor:

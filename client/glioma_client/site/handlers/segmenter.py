@@ -1,9 +1,10 @@
 """Training the segmenter on the supplied masks."""
 
+from functools import partial
+
 from glioma_client.cohort.patient import Patient
-from glioma_client.mri.brain import brain_of
+from glioma_client.mri.brain import brain_arrays
 from glioma_client.mri.imaging import Imaging
-from glioma_client.mri.mirror import with_mirror
 from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays
@@ -16,7 +17,7 @@ from glioma_common.terminal import progress
 
 def train_segmenter(site: Site, request: TrainSegmenter, weights: Arrays) -> Arrays:
     # Late, since MONAI takes seconds to load.
-    from glioma_client.learning.segmentation import MaskedBrain, segmentation_loss
+    from glioma_client.learning.segmentation import BrainSet, segmentation_loss
 
     spec = request.spec
     network, learned = build_network(spec, weights), {*spec.sequences, *spec.regions}
@@ -28,13 +29,11 @@ def train_segmenter(site: Site, request: TrainSegmenter, weights: Arrays) -> Arr
             if patient.case.has_mask and set(scan.sequences) & set(spec.sequences)
         ]
 
-        def load() -> list[MaskedBrain]:
-            return [
-                MaskedBrain.of(**_brain(patient, spec), known=scan.regions)
-                for patient, scan in progress(masked, "Preparing volumes")
-            ]
-
-        brains = site.hold(request.without_round(), split, load)
+        prepared = (
+            (_brain(patient, spec), scan.regions)
+            for patient, scan in progress(masked, "Preparing volumes")
+        )
+        brains = site.examples(request, split, partial(BrainSet, prepared))
         loss = segmentation_loss(network, brains, spec, request.sequence_dropout)
         return Lesson(
             loss, len(brains), [learned & {*scan.sequences, *scan.regions} for _, scan in masked]
@@ -45,8 +44,6 @@ def train_segmenter(site: Site, request: TrainSegmenter, weights: Arrays) -> Arr
 
 def _brain(patient: Patient, spec: SegmenterSpec) -> Arrays:
     def make(imaging: Imaging) -> Arrays:
-        brain = brain_of(imaging.bare, spec.voxel_mm)
-        regions = brain.regions(imaging.supplied).astype("float16")
-        return {"images": with_mirror(brain.images, spec.voxel_mm), "regions": regions}
+        return brain_arrays(imaging.bare, imaging.supplied, spec.voxel_mm)
 
-    return patient.intake.from_mri(patient.case, f"brain/{spec.voxel_mm}", make)
+    return patient.intake.mri.derived(patient.case, f"brain/{spec.voxel_mm}", make)()

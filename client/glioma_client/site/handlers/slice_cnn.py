@@ -1,12 +1,16 @@
 """Training the slice CNN, and comparing two of them."""
 
+from functools import partial
+
 import numpy as np
 
+from glioma_client.learning.shelf import Shelf
 from glioma_client.learning.slice_cnn import Example, examine, slice_loss, usable
 from glioma_client.learning.slice_set import SliceSet
-from glioma_client.site.estimates import Label, load_synthetic, training_labels
+from glioma_client.site.estimates import Label, training_labels
 from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import Site
+from glioma_client.site.synthetic import SyntheticPatients
 from glioma_common.arrays import Arrays, under
 from glioma_common.evidence import sum_gains
 from glioma_common.networks.table import build_network
@@ -19,8 +23,7 @@ def train_slice_cnn(site: Site, request: TrainSliceCnn, weights: Arrays) -> Arra
     network = build_network(request.spec, weights)
 
     def lesson(split: Split) -> Lesson | None:
-        work = request.without_round()
-        examples, data = site.hold(work, split, lambda: _examples(site, request, split))
+        examples, data = site.examples(request, split, partial(_examples, site, request, split))
         if data is None:
             return None
         loss = slice_loss(network, data, examples, request)
@@ -30,10 +33,10 @@ def train_slice_cnn(site: Site, request: TrainSliceCnn, weights: Arrays) -> Arra
 
 
 def _examples(
-    site: Site, request: TrainSliceCnn, split: Split
+    site: Site, request: TrainSliceCnn, split: Split, shelf: Shelf
 ) -> tuple[list[Example], SliceSet | None]:
     made_up = request.synthetic and split == "train"
-    synthetic = load_synthetic(site) if made_up else {}
+    synthetic = SyntheticPatients(site.work).kept() if made_up else {}
     labels = [(Label(label=label, weight=1), patient) for label, patient in site.labelled(split)]
     if split == "train":
         labels = training_labels(site, estimated=request.estimated)
@@ -44,7 +47,7 @@ def _examples(
         and usable(scan, request.spec)
     ]
     scans = [example.scan for example in examples]
-    return examples, SliceSet.of(scans, request.spec.size_px) if scans else None
+    return examples, SliceSet.of(scans, request.spec.size_px, shelf) if scans else None
 
 
 def compare_slice_cnns(site: Site, request: CompareSliceCnns, arrays: Arrays) -> Arrays:

@@ -4,7 +4,8 @@ from functools import partial
 
 from glioma_client.learning.bags import BagSet
 from glioma_client.site.handlers.training import Lesson, train_round
-from glioma_client.site.state import RefusedError, Site
+from glioma_client.site.refusal import RefusedError
+from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays, under, zeros
 from glioma_common.networks.table import build_network, set_weights
 from glioma_common.requests.training import TrainEncoder, TrainOnBags
@@ -32,7 +33,7 @@ def train_encoder(site: Site, request: TrainEncoder, weights: Arrays) -> Arrays:
             return None
         # The check of a round looks at only a few patches.
         most = request.patches_per_slide if split == "train" else _PATCHES_TO_CHECK
-        patches = site.hold(work, split, lambda: PatchSet(tuning.encoder, patients, most))
+        patches = site.examples(request, split, partial(PatchSet, tuning.encoder, patients, most))
         loss = partial(patches.loss, tuning, request.class_weights)
         return Lesson(loss, len(patches), [()] * len(patches.patients))
 
@@ -44,7 +45,7 @@ def train_on_bags(site: Site, request: TrainOnBags, weights: Arrays) -> Arrays:
 
     def lesson(split: Split) -> Lesson:
         patients = [patient for _, patient in site.labelled(split) if patient.slides]
-        bags = site.hold(request.without_round(), split, lambda: BagSet.of(patients))
+        bags = site.examples(request, split, partial(BagSet.of, patients))
         return Lesson(
             bags.loss(network, request.class_weights), len(patients), [()] * len(patients)
         )

@@ -6,7 +6,8 @@ import statistics
 import numpy as np
 
 from glioma_client.cohort.patient import FEWEST_PATIENTS, Patient
-from glioma_client.site.state import RefusedError, Site
+from glioma_client.site.refusal import RefusedError
+from glioma_client.site.state import Site
 from glioma_client.slides.features import difference
 from glioma_common.arrays import Arrays, zeros
 from glioma_common.encoder_spec import EncoderSpec
@@ -90,12 +91,12 @@ def _refuse_too_large(site: Site, spec: EncoderSpec) -> None:
 def _holdings(patient: Patient) -> set[str]:
     case, intake = patient.case, patient.intake
     held: set[str] = set()
-    if case.has_mri and not case.has_mask and not intake.segmenter:
+    if case.has_mri and not case.has_mask and not intake.mri.segmenter:
         held.add("unmasked")
     elif scan := patient.scan:
         held |= {"mri", *scan.sequences, *scan.regions}
         held |= set() if case.has_mask else {"predicted_mask"}
-    if intake.encoder or intake.feature_files:
+    if intake.slides.encoder or intake.slides.feature_files:
         held |= {"slide"} if patient.slides else set()
     else:
         held |= {"slide", "slide_files"} if patient.opened_slides else set()

@@ -1,6 +1,8 @@
 """Training the volume CNN."""
 
-from glioma_client.learning.volume_cnn import has_regions, volume_loss
+from functools import partial
+
+from glioma_client.learning.volume_cnn import has_regions, shapes_of, volume_loss
 from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays
@@ -14,7 +16,8 @@ def train_volume_cnn(site: Site, request: TrainVolumeCnn, weights: Arrays) -> Ar
 
     def lesson(split: Split) -> Lesson:
         patients = [p for _, p in site.labelled(split) if has_regions(p, request.spec)]
-        loss = volume_loss(network, patients, request.spec, request.class_weights)
+        shapes = site.examples(request, split, partial(shapes_of, patients, request.spec))
+        loss = volume_loss(network, patients, shapes, request.class_weights)
         return Lesson(loss, len(patients), [()] * len(patients))
 
     return train_round(site, request, weights, network, lesson)

@@ -2,23 +2,21 @@
 
 import re
 import socket
-import ssl
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any
 
 import httpx
 from cryptography import x509
 
+from glioma_client.check.visit import Visit
 from glioma_client.site.proxy import proxy_for
 from glioma_client.site.tls import trust_only
 from glioma_common.enrolment import Coordinator, Invite
 from glioma_common.errors import GliomaError
 
-_TIMEOUT_SECONDS = 5.0
 # Flower refuses a signed time outside these.
 _MOST_SECONDS_AHEAD, _MOST_SECONDS_BEHIND = 5, 305
 # OpenSSL's verification codes.
@@ -58,14 +56,14 @@ def _probes(coordinator: Coordinator) -> Iterator[Probe]:
         return
 
     if proxy:
-        visit = _Visit.to(url, trust, proxy)
+        visit = Visit.to(url, trust, proxy)
         route = _through_proxy(visit, proxy, address)
     else:
         yield Probe("proxy", True, f"None applies to {url.host}: the connection is direct.")
         yield (name := _name(url.host))
         if not name.ok:
             return
-        visit = _Visit.to(url, trust, None)
+        visit = Visit.to(url, trust, None)
         route = [_direct(visit, address)]
     yield from route
     if not visit.reached_port:
@@ -77,58 +75,10 @@ def _probes(coordinator: Coordinator) -> Iterator[Probe]:
         yield _clock(visit, address)
         return
     # A refused certificate is not handed over, so look again. Nothing seen there is trusted.
-    look = _Visit.to(url, False, proxy)
+    look = Visit.to(url, False, proxy)
     yield Probe("certificate", False, _certificate_fault(visit, look.certificate, coordinator))
     if look.response and visit.verify_code in (_NOT_YET_VALID, _EXPIRED):
         yield _clock(look, address)
-
-
-@dataclass
-class _Visit:
-    """One bare GET by the route that the node takes, and how far it got."""
-
-    proxied: bool
-    steps: set[str] = field(default_factory=set)
-    certificate: x509.Certificate | None = None
-    response: httpx.Response | None = None
-    error: httpx.HTTPError | None = None
-    ended: float = 0
-
-    @classmethod
-    def to(cls, url: httpx.URL, trust: ssl.SSLContext | bool, proxy: httpx.URL | None) -> "_Visit":
-        visit = cls(proxied=proxy is not None)
-        with httpx.Client(verify=trust, timeout=_TIMEOUT_SECONDS) as client:
-            try:
-                # The body is left unread: whatever answers might send one without end.
-                with client.stream("GET", url, extensions={"trace": visit._note}) as response:
-                    visit.response = response
-            except httpx.HTTPError as error:
-                visit.error = error
-        visit.ended = time.time()
-        return visit
-
-    def _note(self, step: str, details: dict[str, Any]) -> None:
-        self.steps.add(step)
-        if step == f"{self._handshake}.complete":
-            # httpcore hands over the inner SSL object, which takes no keywords.
-            der = details["return_value"].get_extra_info("ssl_object").getpeercert(True)
-            with suppress(ValueError):
-                self.certificate = x509.load_der_x509_certificate(der)
-
-    @property
-    def _handshake(self) -> str:
-        return "proxy.start_tls" if self.proxied else "connection.start_tls"
-
-    @property
-    def reached_port(self) -> bool:
-        return f"{self._handshake}.started" in self.steps
-
-    @property
-    def verify_code(self) -> int | None:
-        cause: BaseException | None = self.error
-        while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-            cause = cause.__cause__ or cause.__context__
-        return cause.verify_code if isinstance(cause, ssl.SSLCertVerificationError) else None
 
 
 def _name(host: str) -> Probe:
@@ -144,7 +94,7 @@ def _name(host: str) -> Probe:
     return Probe("name", True, f"{host} is at {found[0][4][0]}.")
 
 
-def _direct(visit: _Visit, address: str) -> Probe:
+def _direct(visit: Visit, address: str) -> Probe:
     if visit.reached_port:
         return Probe("port", True, f"{address} accepts connections.")
     return Probe(
@@ -155,7 +105,7 @@ def _direct(visit: _Visit, address: str) -> Probe:
     )
 
 
-def _through_proxy(visit: _Visit, proxy: httpx.URL, address: str) -> list[Probe]:
+def _through_proxy(visit: Visit, proxy: httpx.URL, address: str) -> list[Probe]:
     the_proxy = f"The proxy {proxy.netloc.decode()}"
     answers = Probe("proxy", True, f"{the_proxy} answers.")
     if visit.reached_port:
@@ -193,7 +143,7 @@ def _through_proxy(visit: _Visit, proxy: httpx.URL, address: str) -> list[Probe]
 
 
 def _certificate_fault(
-    visit: _Visit, shown: x509.Certificate | None, coordinator: Coordinator
+    visit: Visit, shown: x509.Certificate | None, coordinator: Coordinator
 ) -> str:
     address = coordinator.address
     if not shown:
@@ -239,7 +189,7 @@ def _hosts(certificate: x509.Certificate) -> str:
     return "no host"
 
 
-def _clock(visit: _Visit, address: str) -> Probe:
+def _clock(visit: Visit, address: str) -> Probe:
     date = visit.response.headers.get("date", "") if visit.response else ""
     try:
         ahead = visit.ended - parsedate_to_datetime(date).timestamp()

@@ -19,7 +19,8 @@ class Address:
     def parse(cls, text: str) -> "Address":
         if not (match := _FORM.fullmatch(text)) or not 0 < int(match[3]) < 2**16:
             raise UsageError(
-                f"{text!r} is not an address. Write HOST:PORT, such as study.example.org:8443."
+                f"{text!r} is not an address. Write HOST:PORT, such as study.example.org:8443 or "
+                "127.0.0.1:8081."
             )
         return cls(match[1] or match[2], int(match[3]))
 
