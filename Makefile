@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= steps rounds loading propagation slides selection check scale study
 
 .PHONY: demo test bench wheelhouse
 
@@ -14,12 +15,9 @@ test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 bench: .venv/installed
-	$(BIN)/python tests/benchmarks/rounds.py
-	$(BIN)/python tests/benchmarks/propagation.py
-	$(BIN)/python tests/benchmarks/slides.py
-	$(BIN)/python tests/benchmarks/selection.py
-	$(BIN)/python tests/benchmarks/loading.py
-	$(BIN)/python tests/benchmarks/check.py
+	@for name in $(BENCHMARKS); do \
+		echo "== $$name"; $(BIN)/python tests/benchmarks/$$name.py || exit; \
+	done
 
 # Emptied first: pip would prefer a newer wheel that was left there.
 wheelhouse:

@@ -4,15 +4,17 @@ Prints the memory and the disk use of the coordinator and of a site as the round
 """
 
 import os
-import sys
-import tempfile
-from pathlib import Path
 
 import psutil
 
 os.environ["OMP_NUM_THREADS"] = "1"
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from glioma_common.offline import keep_flower_offline
+from harness import workplace
+
+from glioma_server.simulation.synthetic import write_synthetic_cohort
+from support.commands import Processes, wait_until
+from support.consortium import Consortium
+from support.local import LocalStudy, tiny_plan
+from support.proxy import Proxy
 
 ROUNDS, OUTAGE_SECONDS = 200, 120
 
@@ -28,11 +30,6 @@ def megabytes(folder):
 
 
 def main(folder):
-    from glioma_server.simulation.synthetic import write_synthetic_cohort
-    from support.commands import Processes, wait_until
-    from support.consortium import Consortium
-    from support.local import LocalStudy, tiny_plan
-    from support.proxy import Proxy
 
     write_synthetic_cohort(
         data := folder / "data", sites=3, seed=0, patients=60, feature_files=True
@@ -58,6 +55,5 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        keep_flower_offline(Path(scratch))
-        main(Path(scratch))
+    with workplace() as scratch:
+        main(scratch)

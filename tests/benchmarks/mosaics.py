@@ -6,15 +6,21 @@ scripted: it marks the prototypes that lie on stroma as irrelevant, and keeps th
 """
 
 import sys
-import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+from harness import workplace
 from PIL import Image
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from glioma_common.offline import keep_flower_offline
+from glioma_client.cohort.folder import read_cohort
+from glioma_client.cohort.spreadsheets import write_rows
+from glioma_client.review.store import Reviews
+from glioma_common.presets import new_plan
+from glioma_server.simulation import design
+from glioma_server.simulation.synthetic_slides import write_pyramid
+from glioma_server.stages.order import reopen_for_reviews
+from support.local import LocalStudy
 
 SITES = {"a": (1, 3, 6, 10), "b": (2, 5, 7), "c": (4, 8, 9)}
 CLASSES = ("lympho", "mucosa", "tumor")
@@ -23,8 +29,6 @@ PER_CLASS, SIDE, PATCH_PX = 6, 4, 224
 
 def write_mosaics(tiles, data):
     """Returns the places of each mosaic's stroma."""
-    from glioma_client.cohort.spreadsheets import write_rows
-    from glioma_server.simulation.synthetic_slides import write_pyramid
 
     files, random, half = defaultdict(list), np.random.default_rng(100), SIDE**2 // 2
     for path in sorted(tiles.glob("*/slide*")):
@@ -49,12 +53,6 @@ def write_mosaics(tiles, data):
 
 
 def main(tiles, plan_file, folder):
-    from glioma_client.cohort.folder import read_cohort
-    from glioma_client.review.store import Reviews
-    from glioma_common.presets import new_plan
-    from glioma_server.simulation import design
-    from glioma_server.stages.order import reopen_for_reviews
-    from support.local import LocalStudy
 
     stroma = write_mosaics(tiles, data := folder / "data")
     plan = new_plan({"task": {"name": "tissue", "classes": CLASSES}}, plan_file)
@@ -81,6 +79,5 @@ def main(tiles, plan_file, folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        keep_flower_offline(Path(scratch))
-        main(Path(sys.argv[1]), Path(sys.argv[2]) if sys.argv[2:] else None, Path(scratch))
+    with workplace() as scratch:
+        main(Path(sys.argv[1]), Path(sys.argv[2]) if sys.argv[2:] else None, scratch)

@@ -9,7 +9,6 @@ import argparse
 import multiprocessing
 import resource
 import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -18,6 +17,7 @@ import numpy as np
 import openslide
 import timm
 import torch
+from harness import workplace
 
 from glioma_client.learning.hardware import best_hardware
 from glioma_client.slides.encoding import FastEncoder
@@ -26,8 +26,6 @@ from glioma_client.slides.sampling import sample_patches
 from glioma_common.networks.encoder import Encoder
 from glioma_common.plan import PatchSettings
 from glioma_server.study.pretrained import load_encoder
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.big_slide import write_big_slide
 
 ARCHITECTURE, PLAIN_BATCH = "resnet50", 32
@@ -109,7 +107,7 @@ def main():
     options = parser.parse_args()
     settings = PatchSettings(per_slide=options.patches)
     print(f"{best_hardware()}, {torch.get_num_threads()} threads")
-    with tempfile.TemporaryDirectory() as folder:
+    with workplace() as folder:
         huge, big = Path(folder, "huge.tiff"), Path(folder, "big.tiff")
         # Memory comes first: a new process starts with its parent's peak.
         write_big_slide(huge, options.huge_side_px, mpp=options.mpp)

@@ -6,24 +6,22 @@ The model must equal that of a run without them.
 import io
 import os
 import sys
-import tempfile
 from contextlib import redirect_stdout
-from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = "1"
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from glioma_common.offline import keep_flower_offline
+from harness import workplace
+
+from glioma_common.arrays import to_bytes
+from glioma_server.simulation.synthetic import write_synthetic_cohort
+from glioma_server.stages.order import STAGES
+from support.commands import Processes
+from support.consortium import COORDINATOR, Consortium
+from support.local import LocalStudy, tiny_plan
 
 KILLS = 25
 
 
 def main(folder):
-    from glioma_common.arrays import to_bytes
-    from glioma_server.simulation.synthetic import write_synthetic_cohort
-    from glioma_server.stages.order import STAGES
-    from support.commands import Processes
-    from support.consortium import COORDINATOR, Consortium
-    from support.local import LocalStudy, tiny_plan
 
     write_synthetic_cohort(data := folder / "data", sites=3, seed=0, patients=60)
     plan = tiny_plan(only=[], federation={"quorum": "all"})
@@ -47,6 +45,5 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        keep_flower_offline(Path(scratch))
-        main(Path(scratch))
+    with workplace() as scratch:
+        main(scratch)

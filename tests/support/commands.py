@@ -78,8 +78,8 @@ class Background(subprocess.Popen):
         wait_until(lambda: any(t in self.output() for t in texts) or self.poll() is not None)
         assert any(text in self.output() for text in texts), self.output()
 
-    def finish(self, expect=0):
-        assert self.wait(600) == expect, self.output()
+    def finish(self, expect=0, seconds=600):
+        assert self.wait(seconds) == expect, self.output()
         assert "Traceback" not in self.output(), self.output()
         return self.output()
 
