@@ -41,16 +41,23 @@ def read_cohort(
     data: AnyPath, task: Task | str = "subtype", settings: AnyPath | None = None
 ) -> list[Case]:
     """Every patient of a DATA folder, labelled for `task`. No image is read yet."""
-    if isinstance(task, str):
-        if task not in TASKS:
-            raise UsageError(f"There is no task {task!r}. Choose {' or '.join(TASKS)}.")
+    if not isinstance(task, Task):
+        if task not in list(TASKS):
+            raise UsageError(f"Give a model's `manifest.task`, or one of {', '.join(TASKS)}.")
         task = TASKS[task]
     own = Path(settings) if settings else None
     return folder.read_cohort(Path(data), task, lenient=True, settings=own)
 
 
-def predict(model: Model, cases: Iterable[Case]) -> Iterator[Prediction]:
+def predict(model: Model | AnyPath, cases: Iterable[Case] | Case | AnyPath) -> Iterator[Prediction]:
     """The answers of `glioma-client predict`, one patient at a time. Nothing is written."""
+    model = model if isinstance(model, Model) else load_model(model)
+    if isinstance(cases, str | PathLike):
+        cases = read_cohort(cases, model.manifest.task)
+    return _predictions(model, [cases] if isinstance(cases, Case) else cases)
+
+
+def _predictions(model: Model, cases: Iterable[Case]) -> Iterator[Prediction]:
     predictor, intake, manifest = Predictor(model), Intake.of(model), model.manifest
     for case in cases:
         verdict = predictor.judge(Patient(case, intake))

@@ -74,6 +74,11 @@ def fault_in(arrays: Arrays, layout: Layout) -> str | None:
     return None
 
 
+def evenly(count: int, most: int) -> Array:
+    """At most so many of `count` indices, from the first to the last."""
+    return np.linspace(0, count - 1, min(most, count)).round().astype(int)
+
+
 def prefixed(prefix: str, arrays: Arrays) -> Arrays:
     return {f"{prefix}/{name}": array for name, array in arrays.items()}
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+import typer.core
 
 Health = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Serve the gRPC health service there.")
@@ -16,6 +17,8 @@ Settings = Annotated[
 
 
 def new_app(description: str) -> typer.Typer:
+    # typer 0.20 escapes the brackets of plain help too, if it knows that rich is installed.
+    typer.core.HAS_RICH = False
     return typer.Typer(
         help=description,
         no_args_is_help=True,

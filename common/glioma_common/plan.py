@@ -260,13 +260,13 @@ class FederationSettings(Strict):
     deadline_minutes: float = Field(60, gt=0, le=10**6)
     """How long the other sites are waited for, once a quorum has replied."""
     quorum: Annotated[int, Field(ge=1, le=64)] | Literal["all"] | None = None
-    """The fewest sites with which the study goes on. Unset: a majority, and at least 3."""
+    """The fewest sites to go on with. A number or `all`. Unset: a majority, at least 3."""
 
 
 class Plan(Stored):
     seed: int = Field(0, ge=0, lt=2**32)
     """Fixes splits, initial weights and training."""
-    only: tuple[Predictor | Literal["segmenter"], ...] = ()
+    only: tuple[Literal["segmenter", Predictor], ...] = ()
     """Train only these, and the segmenter if they need masks from it. Empty: all."""
     synthetic: bool = False
     """Marks every output as resting on synthetic patients."""

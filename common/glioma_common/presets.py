@@ -18,6 +18,9 @@ Settings = dict[str, Any]
 _KERAS_L2 = 1e-4
 
 
+_HEADER = "# docs/plan.md explains these settings, and those that are unset.\n"
+
+
 def _quick(task: str) -> Settings:
     training = {"rounds": 12, "epochs": 2}
     return {
@@ -114,7 +117,7 @@ def read_plan(path: Path) -> Plan:
 
 
 def write_plan(path: Path, plan: Plan) -> None:
-    write_file(path, tomli_w.dumps(plan.model_dump(mode="json", exclude_none=True)))
+    write_file(path, _HEADER + tomli_w.dumps(plan.model_dump(mode="json", exclude_none=True)))
 
 
 def _complete(settings: Settings, source: Path | str) -> Plan:
@@ -133,7 +136,15 @@ def _complete(settings: Settings, source: Path | str) -> Plan:
     # A task is given whole: its name must not meet another task's classes.
     if "task" in settings:
         del base["task"]
-    return validate(Plan, _merge(base, settings), source)
+    plan = validate(Plan, _merge(base, settings), source)
+    for other in TASKS.values():
+        # Another built-in task's classes can only have been left behind by an edit.
+        if plan.task.name in TASKS.keys() - {other.name} and plan.task.classes == other.classes:
+            raise GliomaError(
+                f"{source} names the task {plan.task.name} with the classes of {other.name}. "
+                f"Change `task.classes` to {list(TASKS[plan.task.name].classes)}."
+            )
+    return plan
 
 
 def _merge(base: Settings, changes: Settings) -> Settings:

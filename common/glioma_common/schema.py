@@ -64,6 +64,8 @@ def read_toml(path: Path) -> dict[str, Any]:
 def read_json(schema: type[Schema], path: Path) -> Schema:
     try:
         values = json.loads(path.read_bytes())
+    except IsADirectoryError:
+        raise GliomaError(f"{path} is a folder, not a file. Check the arguments' order.") from None
     except ValueError as error:
         raise GliomaError(f"{path} is damaged or is another kind of file: {error}") from None
     return validate(schema, values, path)

@@ -12,6 +12,7 @@ from glioma_common.commands import Health, Settings, health_service, new_app
 from glioma_common.errors import UsageError
 from glioma_common.offline import keep_flower_offline
 from glioma_common.terminal import command_line, run_command, say
+from glioma_server.simulation.options import DEFAULT_MEMORY_MB, Options
 
 app = new_app("The coordinator's side of a federated glioma study.")
 
@@ -74,7 +75,7 @@ def invite(
     roster = Roster(StudyFolder.open(study))
     for path in roster.invite(sites):
         say(str(path))
-    say(f"Send each site its own invite, privately: anyone can use it for {INVITE_DAYS} days.")
+    say(f"Send each site its invite privately: anyone can use it once, within {INVITE_DAYS} days.")
     if (count := len(roster.members())) == 3:
         say(
             "A sum needs 3 sites, so with three the study waits for every one. A fourth is a spare."
@@ -148,10 +149,17 @@ def simulate(
     ] = None,
     task: TaskName = None,
     preset: Preset = None,
-    plan: Annotated[Path | None, typer.Option(help="A plan file, in place of a preset.")] = None,
+    plan: Annotated[
+        Path | None, typer.Option(help="A plan file. Other options overrule it.")
+    ] = None,
     earlier: Earlier = None,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="PREDICTOR", help="Train only these. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="PREDICTOR",
+            help="Train only segmenter, slice_cnn, volume_cnn, descriptors, prototypes, "
+            "attention or slide_linear. Repeatable.",
+        ),
     ] = None,
     sites: Annotated[
         int | None, typer.Option(min=1, max=32, help="Deal patients to N sites (default 3).")
@@ -178,12 +186,15 @@ def simulate(
     cache: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="For preprocessed data.", show_default="glioma-client's own"
+            metavar="DIR",
+            help="For preprocessed data.",
+            show_default="cache/ in the home of glioma-client",
         ),
     ] = None,
     memory_mb: Annotated[
-        int | None, typer.Option(min=0, help="For each site's training examples (default 2048).")
-    ] = None,
+        int,
+        typer.Option(min=0, metavar="N", help="For all the sites' examples. The rest lie on disk."),
+    ] = DEFAULT_MEMORY_MB,
     seed: Annotated[int | None, typer.Option(help="Fixes splits and training.")] = None,
     out: Annotated[
         Path | None, typer.Option(help="A new folder.", show_default="under ./studies")
@@ -192,7 +203,6 @@ def simulate(
     """Run a whole federation on this machine."""
     from glioma_common.model import load_model
     from glioma_common.presets import new_plan
-    from glioma_server.simulation.options import Options
     from glioma_server.study.folder import require_new
 
     _at_most_one({"--preset": preset, "--plan": plan})
@@ -221,7 +231,7 @@ def simulate(
     from glioma_server.simulation.simulate import simulate
 
     show_results(simulate(out, chosen, options))
-    say(f"report.html, metrics.json and predictions.csv are in {out}.")
+    say(f"report.html, metrics.json and the test patients' predictions.csv are in {out}.")
     if not (folds or repeats):
         patients = data or out / "synthetic-data"
         own = ["--settings", settings] if settings else []

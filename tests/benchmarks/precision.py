@@ -6,6 +6,7 @@ else runs under torch's own autocast.
 """
 
 import argparse
+import io
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from unittest import mock
@@ -95,7 +96,7 @@ def main():
     for cohort, settings in STUDIES.items():
         with workplace() as work:
             for name in ("fp32", "bf16"):
-                with precision(name), redirect_stdout(None):
+                with precision(name), redirect_stdout(io.StringIO()):
                     found = study(data / cohort, new_plan(settings), work / name, work / "cache")
                 print(f"{cohort}, {name}: {found}", flush=True)
 

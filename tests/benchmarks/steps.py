@@ -14,7 +14,7 @@ import torch
 from eager import eager_fp32
 
 from glioma_client.learning.bags import BagSet
-from glioma_client.learning.fine_tuning import FineTuning
+from glioma_client.learning.fine_tuning import PatchClassifier
 from glioma_client.learning.hardware import best_hardware
 from glioma_client.learning.loop import train, weighted_entropy
 from glioma_client.learning.segmentation import BrainSet, segmentation_loss
@@ -35,6 +35,14 @@ from glioma_server.study.pretrained import load_encoder
 
 GOAL, STEPS, REPEATS = 3, 8, 5
 PLAN, WEIGHTS, DEVICE = Plan(), (1.0, 1.0, 1.0), best_hardware().device
+
+
+class HostShelf(list):
+    def extend(self, examples):
+        super().extend(torch.from_numpy(example) for example in examples)
+
+    def stack(self, indices):
+        return torch.stack([self[index] for index in indices.tolist()]).to(DEVICE)
 
 
 def noise(*shape, dtype=np.float32):
@@ -90,7 +98,7 @@ def volume_cnn(count, shelf):
 def encoder(count, shelf):
     """Its last block. The peer too is spared the frozen part."""
     sizes = {"size_px": 224, "trained_blocks": 1, "seed": 0, "relative_to": Path()}
-    tuning = FineTuning(Encoder(*load_encoder("resnet50", "random", {}, **sizes)), 3)
+    tuning = PatchClassifier(Encoder(*load_encoder("resnet50", "random", {}, **sizes)), 3)
     shelf.extend(noise(count, 2048, 7, 7, dtype=np.float16))
 
     def loss(batch):
@@ -131,7 +139,7 @@ def compare(build):
     count = training.batch_size * STEPS
     ours = partial(train, *build(count, Shelf()), count, training, round_index=0, seed=0)
     with eager_fp32():
-        shelf = Shelf(0) if DEVICE.type == "cuda" else Shelf()
+        shelf = HostShelf() if DEVICE.type == "cuda" else Shelf()
         plain = eager_fp32()(partial(train_plainly, *build(count, shelf), count, training))
     own, peer = np.min([[milliseconds(ours), milliseconds(plain)] for _ in range(REPEATS)], 0)
     print(f"{build.__name__:11} {own:7.1f} ms, eager fp32 {peer:7.1f} ms, {peer / own:.2f} times")

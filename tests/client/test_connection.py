@@ -14,7 +14,7 @@ import httpx
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from glioma_client.check import visit
+from glioma_client.check import knock
 from glioma_client.check.connection import check_connection
 from glioma_client.site import node
 from glioma_client.site.tls import trust_only
@@ -176,7 +176,7 @@ def test_a_closed_port(tls, closed_port, behind):
 
 
 def test_a_silent_port(tls, monkeypatch):
-    monkeypatch.setattr(visit, "_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(knock, "_TIMEOUT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "handshake" in fault(invite(tls(), silent.getsockname()[1]), "certificate")
 

@@ -212,3 +212,17 @@ def test_scans_before_and_after_surgery_are_one_patient(tmp_path, pattern):
     touch(tmp_path, pattern.format("PreOp"), pattern.format("postop"))
     (case,) = read_cohort(tmp_path, TASKS["idh"])
     assert (case.id, case.volumes) == ("P1", {"t1": [tmp_path / pattern.format("PreOp")]})
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("A/A_20200101_preop_t1.nii", "A/A_20200301_preop_flair.nii"),
+        ("A/A_visit1_followup_t1.nii", "A/A_visit2_followup_t1.nii"),
+        ("A/t1.nii", "A_postop/t1.nii"),
+    ],
+)
+def test_a_word_such_as_preop_hides_no_date_and_no_earlier_visit(tmp_path, names):
+    touch(tmp_path, *names)
+    (case,) = read_cohort(tmp_path, TASKS["idh"])
+    assert (case.id, case.volumes) == ("A", {"t1": [tmp_path / names[0]]})

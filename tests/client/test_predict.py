@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
+from glioma_client import api
 from glioma_client.predict.run import predict_folder
 from glioma_common.errors import GliomaError
 from glioma_common.model import save_model
@@ -78,3 +79,15 @@ def test_a_bad_feature_file_costs_only_itself(copy, predict):
     rows = predict()
     assert "patches.h5 has no numeric dataset" in rows["beside"]["note"]
     assert rows["beside"]["slide_p_astrocytoma"] == rows["clean"]["slide_p_astrocytoma"] != ""
+
+
+def test_python_takes_paths_and_says_when_the_sheet_was_not_read(trained, cohort, tmp_path):
+    case = next(case for case in api.read_cohort(cohort) if case.has_mask and case.entry.age)
+    save_model(trained.study.model, tmp_path / "model")
+    shutil.copytree(cohort / case.id, tmp_path / "data" / case.id)
+    (tmp_path / "data" / "cases.csv").write_text(f"Patient,age\n{case.id},{case.entry.age}\n")
+    (ageless,) = api.predict(str(tmp_path / "model"), tmp_path / "data")
+    (whole,) = api.predict(trained.study.model, case)
+    assert whole.predicted == max(whole.probabilities, key=whole.probabilities.get)
+    assert ageless.probabilities != whole.probabilities
+    assert "No age was read" in ageless.notes[0]

@@ -12,6 +12,7 @@ from glioma_client.cohort.folder import read_cohort
 from glioma_client.cohort.intake import Intake
 from glioma_client.cohort.patient import Patient
 from glioma_common.descriptors import IMAGE_DESCRIPTORS
+from glioma_common.errors import GliomaError
 from glioma_common.plan import PatchSettings, SliceSettings
 from glioma_common.tasks import TASKS
 
@@ -114,3 +115,12 @@ def test_the_cache_is_keyed_by_content_and_settings(folder, tmp_path):
     assert len(prepared(folder, cache, count=2).scan.slices) == 2
     rewrite(folder, "t1", np.square)
     assert not np.array_equal(prepared(folder, cache).scan.slices, first)
+
+
+def test_a_file_that_changes_while_its_cache_is_gone_is_not_stored_as_the_old_one(folder, tmp_path):
+    scan = prepared(folder, cache := tmp_path / "cache").scan
+    shutil.rmtree(cache)
+    rewrite(folder, "t1", np.square)
+    with pytest.raises(GliomaError, match="has changed during the study"):
+        scan.load()
+    assert not cache.exists()

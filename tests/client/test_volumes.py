@@ -76,7 +76,7 @@ def assert_same(found, expected, atol=0.02):
     assert (scan.sequences, scan.regions) == (clean.sequences, clean.regions)
     for name in ("slices", "descriptors", "sizes_mm"):
         np.testing.assert_allclose(getattr(scan, name), getattr(clean, name), atol=atol)
-    assert np.abs(scan.shape - clean.shape).mean() < 1e-3
+    assert np.abs(scan.mask_cube - clean.mask_cube).mean() < 1e-3
     np.testing.assert_allclose(brain.images, clean_brain.images, atol=atol)
     np.testing.assert_allclose(brain.affine, clean_brain.affine, atol=0.01)
 

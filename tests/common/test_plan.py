@@ -82,3 +82,8 @@ def test_a_wrong_option_is_a_usage_error(chosen):
 
 def test_the_page_of_settings_is_current():
     assert (Path(__file__).parents[2] / "docs" / "plan.md").read_text() == page()
+
+
+def test_a_task_that_was_renamed_without_its_classes_is_refused(tmp_path):
+    with pytest.raises(GliomaError, match="classes of idh"):
+        plan_from(tmp_path, 'task = {name = "grade", classes = ["mutant", "wildtype"]}')

@@ -62,3 +62,7 @@ def test_commands_out_of_order_say_what_comes_first(tmp_path):
 )
 def test_only_a_loopback_study_binds_its_own_address(address, bind):
     assert str(Address.parse(address).default_bind()) == bind
+
+
+def test_help_shows_plain_brackets():
+    assert " [required]" in client("join", "--help")

@@ -27,7 +27,7 @@ PLAN = {
 def run(slide_cohort, tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
 
-    def run(plan, memory_mb=None):
+    def run(plan, memory_mb=100):
         hospitals = design.deal_hospitals(read_cohort(slide_cohort, plan.task)[:30], 1, 0)
         folder, machine = tmp_path_factory.mktemp("study"), Machine(cache, memory_mb)
         local = LocalStudy(folder, slide_cohort, plan, hospitals=hospitals, machine=machine)

@@ -229,3 +229,10 @@ def test_a_large_class_is_thinned_evenly_before_its_prototypes_are_chosen(traine
     assert np.bincount([patients[owner].label for owner in owners]).max() <= 100
     assert set(owners) == set(range(len(patients)))
     np.testing.assert_array_equal(vectors[-1], unit_length(patients[-1].features())[patches[-1]])
+
+
+def test_the_survey_says_when_kept_splits_overrule_the_plan(cohort, trained, tmp_path):
+    plan = tiny_plan(split={"train": 0.4, "validation": 0.2, "test": 0.4})
+    study = LocalStudy(tmp_path, cohort, plan, splits=trained.splits).run(STAGES[:1])
+    assert "not as the plan says" in study.record.conclusions["split"]
+    assert "split" not in trained.study.record.conclusions

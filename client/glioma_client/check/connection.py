@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 from cryptography import x509
 
-from glioma_client.check.visit import Visit
+from glioma_client.check.knock import Knock
 from glioma_client.site.proxy import proxy_for
 from glioma_client.site.tls import trust_only
 from glioma_common.enrolment import Coordinator, Invite
@@ -56,28 +56,28 @@ def _probes(coordinator: Coordinator) -> Iterator[Probe]:
         return
 
     if proxy:
-        visit = Visit.to(url, trust, proxy)
-        route = _through_proxy(visit, proxy, address)
+        knock = Knock.to(url, trust, proxy)
+        route = _through_proxy(knock, proxy, address)
     else:
         yield Probe("proxy", True, f"None applies to {url.host}: the connection is direct.")
         yield (name := _name(url.host))
         if not name.ok:
             return
-        visit = Visit.to(url, trust, None)
-        route = [_direct(visit, address)]
+        knock = Knock.to(url, trust, None)
+        route = [_direct(knock, address)]
     yield from route
-    if not visit.reached_port:
+    if not knock.reached_port:
         return
 
-    if visit.certificate:
-        until = f"{visit.certificate.not_valid_after_utc:%Y-%m-%d}"
+    if knock.certificate:
+        until = f"{knock.certificate.not_valid_after_utc:%Y-%m-%d}"
         yield Probe("certificate", True, f"Issued by this study's CA, and valid until {until}.")
-        yield _clock(visit, address)
+        yield _clock(knock, address)
         return
     # A refused certificate is not handed over, so look again. Nothing seen there is trusted.
-    look = Visit.to(url, False, proxy)
-    yield Probe("certificate", False, _certificate_fault(visit, look.certificate, coordinator))
-    if look.response and visit.verify_code in (_NOT_YET_VALID, _EXPIRED):
+    look = Knock.to(url, False, proxy)
+    yield Probe("certificate", False, _certificate_fault(knock, look.certificate, coordinator))
+    if look.response and knock.verify_code in (_NOT_YET_VALID, _EXPIRED):
         yield _clock(look, address)
 
 
@@ -94,29 +94,29 @@ def _name(host: str) -> Probe:
     return Probe("name", True, f"{host} is at {found[0][4][0]}.")
 
 
-def _direct(visit: Visit, address: str) -> Probe:
-    if visit.reached_port:
+def _direct(knock: Knock, address: str) -> Probe:
+    if knock.reached_port:
         return Probe("port", True, f"{address} accepts connections.")
     return Probe(
         "port",
         False,
-        f"{address} cannot be reached ({visit.error}). {_ASK_IF_RUNNING}. If it has, ask your "
+        f"{address} cannot be reached ({knock.error}). {_ASK_IF_RUNNING}. If it has, ask your "
         "network team to allow outbound TCP to that address, or set HTTPS_PROXY.",
     )
 
 
-def _through_proxy(visit: Visit, proxy: httpx.URL, address: str) -> list[Probe]:
+def _through_proxy(knock: Knock, proxy: httpx.URL, address: str) -> list[Probe]:
     the_proxy = f"The proxy {proxy.netloc.decode()}"
     answers = Probe("proxy", True, f"{the_proxy} answers.")
-    if visit.reached_port:
+    if knock.reached_port:
         return [
             answers,
             Probe("name", True, "The proxy looks it up."),
             Probe("port", True, f"{address} accepts connections from the proxy."),
         ]
-    status = str(visit.error)[:3] if isinstance(visit.error, httpx.ProxyError) else ""
-    asked = "http11.receive_response_headers.started" in visit.steps
-    if status.startswith("5") or (asked and isinstance(visit.error, httpx.TimeoutException)):
+    status = str(knock.error)[:3] if isinstance(knock.error, httpx.ProxyError) else ""
+    asked = "http11.receive_response_headers.started" in knock.steps
+    if status.startswith("5") or (asked and isinstance(knock.error, httpx.TimeoutException)):
         fault = (
             f"The proxy cannot reach {address} ({f'HTTP {status}' if status else 'timed out'}). "
             f"{_ASK_IF_RUNNING}, and whether the name is right. If so, ask your network team to "
@@ -136,19 +136,19 @@ def _through_proxy(visit: Visit, proxy: httpx.URL, address: str) -> list[Probe]:
         )
     else:
         fault = (
-            f"cannot be used ({visit.error}). Correct HTTPS_PROXY, which usually starts with "
+            f"cannot be used ({knock.error}). Correct HTTPS_PROXY, which usually starts with "
             "http://, or add the coordinator's name to NO_PROXY if no proxy is needed."
         )
     return [Probe("proxy", False, f"{the_proxy} {fault}")]
 
 
 def _certificate_fault(
-    visit: Visit, shown: x509.Certificate | None, coordinator: Coordinator
+    knock: Knock, shown: x509.Certificate | None, coordinator: Coordinator
 ) -> str:
     address = coordinator.address
     if not shown:
         return (
-            f"{address} does not complete a TLS handshake ({visit.error}). {_ASK_IF_RUNNING} on "
+            f"{address} does not complete a TLS handshake ({knock.error}). {_ASK_IF_RUNNING} on "
             "that port. If it has, ask your network team whether a firewall cuts the connection."
         )
     issuer = shown.issuer.rfc4514_string()
@@ -163,21 +163,21 @@ def _certificate_fault(
             f"hospital's, it inspects TLS: ask your network team to exempt {address}. Otherwise "
             "tell the coordinator that another server answers there: TLS must end at its own."
         )
-    if visit.verify_code in (_NOT_YET_VALID, _EXPIRED):
+    if knock.verify_code in (_NOT_YET_VALID, _EXPIRED):
         return (
-            f"The certificate {'has expired' if visit.verify_code == _EXPIRED else 'is too new'}: "
+            f"The certificate {'has expired' if knock.verify_code == _EXPIRED else 'is too new'}: "
             f"it is valid from {shown.not_valid_before_utc:%Y-%m-%d} to "
             f"{shown.not_valid_after_utc:%Y-%m-%d}, and this machine's date is "
             f"{time.strftime('%Y-%m-%d')}. If that date is right, ask the coordinator to run "
             "`glioma-server renew`."
         )
-    if visit.verify_code in (_WRONG_NAME, _WRONG_IP):
+    if knock.verify_code in (_WRONG_NAME, _WRONG_IP):
         return (
             f"The certificate is this study's, but for {_hosts(shown)}, and the invite names "
             f"{address}. Ask the coordinator for an invite with the certificate's host name."
         )
     return (
-        f"The certificate names this study's CA, but the handshake fails ({visit.error}). Ask "
+        f"The certificate names this study's CA, but the handshake fails ({knock.error}). Ask "
         f"your network team to exempt {address} from TLS inspection, or ask for a new invite."
     )
 
@@ -189,12 +189,12 @@ def _hosts(certificate: x509.Certificate) -> str:
     return "no host"
 
 
-def _clock(visit: Visit, address: str) -> Probe:
-    date = visit.response.headers.get("date", "") if visit.response else ""
+def _clock(knock: Knock, address: str) -> Probe:
+    date = knock.response.headers.get("date", "") if knock.response else ""
     try:
-        ahead = visit.ended - parsedate_to_datetime(date).timestamp()
+        ahead = knock.ended - parsedate_to_datetime(date).timestamp()
     except ValueError:
-        cause = visit.error or "no Date header"
+        cause = knock.error or "no Date header"
         return Probe("clock", False, f"{address} did not tell its time ({cause}). Check again.")
     # The header lags by up to 2 s. Both limits err towards failing a clock that is on the edge.
     if 2 - _MOST_SECONDS_BEHIND < ahead < _MOST_SECONDS_AHEAD:

@@ -6,10 +6,15 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from glioma_client.cohort.digests import LARGEST_READ_WHOLE, sampled_digest
+from glioma_client.cohort.digests import (
+    LARGEST_READ_WHOLE,
+    preprocessing_version,
+    sampled_digest,
+    stamp,
+)
 from glioma_common.arrays import Arrays, from_bytes, to_bytes
+from glioma_common.errors import GliomaError
 from glioma_common.files import write_file
-from glioma_common.version import VERSION
 
 Loader = Callable[[], Arrays]
 
@@ -22,7 +27,8 @@ def cached(folder: Path | None, files: Mapping[str, Path], settings: str, make: 
     """
     if folder is None:
         return cache(make)
-    key = hashlib.sha256(f"{VERSION}/{settings}".encode())
+    stamps = {path: stamp(path) for path in files.values()}
+    key = hashlib.sha256(f"{preprocessing_version()}/{settings}".encode())
     for role, path in sorted(files.items()):
         key.update(role.encode() + sampled_digest(path))
         if (stat := path.stat()).st_size > LARGEST_READ_WHOLE:
@@ -31,8 +37,11 @@ def cached(folder: Path | None, files: Mapping[str, Path], settings: str, make: 
     entry = folder / f"{key.hexdigest()}.safetensors"
 
     def load() -> Arrays:
-        with suppress(FileNotFoundError, ValueError):
+        with suppress(OSError, ValueError):
             return from_bytes(entry.read_bytes())
+        for path, then in stamps.items():
+            if stamp(path) != then:
+                raise GliomaError(f"{path} has changed during the study. Run again.")
         arrays = make()
         write_file(entry, to_bytes(arrays), private=True)
         return arrays

@@ -54,6 +54,8 @@ def read_cohort(
     if left_out:
         ids = some(case.id for case in left_out)
         say(f"Left out {len(left_out)} of {len(cohort.cases)} patients as unusable: {ids}.")
+    if stopping and not any(case.entry.cells for case in cases):
+        cases = [_noted(case, "No age was read: `glioma-client check` says why.") for case in cases]
     return [case.labelled(_label(case, task)) for case in cases]
 
 

@@ -20,7 +20,7 @@ from glioma_client.slides.formats import slide_files
 from glioma_common.schema import read_json
 
 _SLIDES = r"pathology|slides|wsi|features|micr"
-_SHELF = re.compile(
+_COLLECTION = re.compile(
     rf"{_SLIDES}|[hl]gg|radiology|images_(structural|segm)|automated_segm|.*miccai.*brats.*",
     re.IGNORECASE,
 )
@@ -31,7 +31,7 @@ _DEEPEST = 3
 
 def find_files(data: Path, settings: SiteSettings) -> Holdings:
     walk = _Walk(data, settings)
-    walk.shelf(data)
+    walk.collection(data)
     walk.finish()
     if (data / LISTING_FILE).exists():
         walk.found.patients |= read_json(Listing, data / LISTING_FILE).patients
@@ -49,7 +49,7 @@ class _Walk:
         self.unknown: list[Path] = []
         self.owners: list[tuple[str, str, Path]] = []
 
-    def shelf(self, folder: Path, grade: str | None = None, depth: int = 0) -> None:
+    def collection(self, folder: Path, grade: str | None = None, depth: int = 0) -> None:
         """A folder that holds patients."""
         files, folders = self.found.visible(folder)
         taken = add_dataset(self.found, files, folders)
@@ -60,8 +60,8 @@ class _Walk:
                 continue
             if bids and name == "derivatives":
                 self._derivatives(path)
-            elif _SHELF.fullmatch(name) and depth < _DEEPEST:
-                self.shelf(path, name.upper() if name in ("hgg", "lgg") else grade, depth + 1)
+            elif _COLLECTION.fullmatch(name) and depth < _DEEPEST:
+                self.collection(path, name.upper() if name in ("hgg", "lgg") else grade, depth + 1)
             elif not (bids and name in ("sourcedata", "code", "phenotype")):
                 self._patient(path, *self._whose(path.name, grade))
         for path in filter(lambda path: NIFTI.search(path.name), files):
@@ -139,7 +139,7 @@ class _Walk:
             return
         if session := re.search(r"_(ses-[^_]+)_", path.name, re.IGNORECASE):
             visit = session[1]
-        visit = visit or patient_and_visit(owner)[1] or visit_in(owner, patient)
+        visit = visit or visit_in(owner, patient) or patient_and_visit(owner)[1]
         holding = self.found.of(patient)
         holding.add(visit.lower(), role, path)
         if is_brats_2023(path.name):

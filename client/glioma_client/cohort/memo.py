@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from glioma_client.cohort.case import Case
+from glioma_client.cohort.digests import preprocessing_version, stamp
 from glioma_common.errors import GliomaError
 from glioma_common.schema import Schema, read_json, write_json
-from glioma_common.version import VERSION
 
 
 def remembered(
@@ -18,9 +18,9 @@ def remembered(
     if cache is None:
         return make(case)
     files = [*(p for own in case.volumes.values() for p in own), *case.feature_files]
-    facts = [VERSION, list(case.volumes), case.channels, case.entry.mpp]
+    facts = [preprocessing_version(), list(case.volumes), case.channels, case.entry.mpp]
     facts += [case.settings.mask_scheme, case.settings.encoder]
-    facts += map(_stamp, [*files, *case.slide_files])
+    facts += map(stamp, [*files, *case.slide_files])
     key = hashlib.sha256(ascii(facts).encode()).hexdigest()
     path = cache / schema.__name__.lower() / f"{key}.json"
     with suppress(OSError, GliomaError):
@@ -30,10 +30,3 @@ def remembered(
     with suppress(ValueError):
         write_json(path, record, private=True)
     return record
-
-
-def _stamp(path: Path) -> str:
-    with suppress(OSError):
-        stat = path.stat()
-        return f"{path.absolute()}/{stat.st_size}/{stat.st_mtime_ns}/{stat.st_ctime_ns}"
-    return str(path)

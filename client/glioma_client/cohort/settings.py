@@ -86,6 +86,6 @@ class SiteSettings(Strict):
 
 def read_settings(data: Path, path: Path | None = None) -> SiteSettings:
     if path and not path.is_file():
-        raise UsageError(f"{path} is not a file. Give --settings a TOML file.")
+        raise UsageError(f"{path} is not a file. Give the settings as a TOML file.")
     path = path or next((p for p in data.iterdir() if p.name.casefold() == SETTINGS_FILE), None)
     return validate(SiteSettings, read_toml(path), path) if path else SiteSettings()

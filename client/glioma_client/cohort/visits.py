@@ -13,6 +13,7 @@ from glioma_client.cohort.table import read_table
 from glioma_common.errors import GliomaError
 
 Visits = Mapping[str, Mapping[str, list[Path]]]
+_LATER = re.compile(r"(ses-)?(fu|follow|post)")
 _FIRST = re.compile(r"(ses-)?(pre[-_ ]?(op\w*|surg\w*)?|base(line)?|bl)")
 
 
@@ -56,7 +57,7 @@ def _earliest(names: list[str]) -> str | None:
         return None
     if len({re.sub(r"\d+", "0", name) for name in names}) == 1:
         return min(names, key=lambda name: list(map(int, re.findall(r"\d+", name))))
-    if "" in names and all(name.startswith("fu") for name in names if name):
+    if "" in names and all(_LATER.match(name) for name in names if name):
         return ""
     first = [name for name in names if _FIRST.fullmatch(name)]
     return first[0] if len(first) == 1 else None

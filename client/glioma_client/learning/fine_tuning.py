@@ -1,6 +1,7 @@
 """Fine-tuning the encoder on patches, each under its slide's label (Hsu)."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,14 +14,14 @@ from glioma_client.learning.shelf import Shelf
 from glioma_client.slides.encoding import as_stored, scaled
 from glioma_client.slides.sampling import Patches
 from glioma_client.slides.stain import augment_patches
-from glioma_common.arrays import Arrays, digest_of
+from glioma_common.arrays import Array, Arrays, digest_of, evenly
 from glioma_common.networks.encoder import Encoder
 from glioma_common.terminal import progress
 
 _PATCHES_AT_ONCE = 8
 
 
-class FineTuning(nn.Module):
+class PatchClassifier(nn.Module):
     def __init__(self, encoder: Encoder, classes: int) -> None:
         super().__init__()
         self.encoder, self.classifier = encoder, nn.Linear(encoder.spec.width, classes)
@@ -40,8 +41,7 @@ class PatchSet:
             before = len(shelf)
             for path in patient.opened_slides:
                 with patient.noting("Slide not used"):
-                    load = patient.intake.slides.derived(patient.case, path, key, self._made)
-                    shelf.extend(load()["x"])
+                    shelf.extend(self._examples(patient, path, key))
             if len(shelf) > before:
                 self.patients.append(patient)
                 sizes.append(len(shelf) - before)
@@ -53,7 +53,9 @@ class PatchSet:
     def __len__(self) -> int:
         return len(self._inputs)
 
-    def loss(self, tuning: FineTuning, class_weights: Sequence[float], batch: Tensor) -> Tensor:
+    def loss(
+        self, tuning: PatchClassifier, class_weights: Sequence[float], batch: Tensor
+    ) -> Tensor:
         inputs = self._inputs.stack(batch)
         device = inputs.device
         if not self.encoder.has_trunk:
@@ -62,13 +64,16 @@ class PatchSet:
         labels, shares = self._labels[batch].to(device), self._shares[batch].to(device)
         return weighted_entropy(logits, labels, class_weights, shares)
 
+    def _examples(self, patient: Patient, path: Path, key: str) -> Array:
+        slides = patient.intake.slides
+        if self.encoder.has_trunk:
+            return slides.derived(patient.case, path, key, self._through_trunk)()["x"]
+        pixels = slides.pixels(patient.case, path)()["x"]
+        return np.asarray(pixels[evenly(len(pixels), self._most)])
+
     @torch.no_grad()
-    def _made(self, patches: Patches) -> Arrays:
-        count = min(self._most, len(patches.pixels))
-        pixels = patches.pixels[np.linspace(0, len(patches.pixels) - 1, count).astype(int)]
-        if not self.encoder.has_trunk:
-            return {"x": pixels}
-        hardware = best_hardware()
+    def _through_trunk(self, patches: Patches) -> Arrays:
+        pixels, hardware = patches.pixels[evenly(len(patches.pixels), self._most)], best_hardware()
         torch.manual_seed(seed_for(digest_of({"pixels": pixels[0]})))
         views = augment_patches(scaled(torch.from_numpy(pixels).to(hardware.device)))
         with hardware.precision():

@@ -1,5 +1,6 @@
 """The device, precision and memory layout that train fastest on this machine."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -21,6 +22,10 @@ class Hardware:
     def arranged(self, tensor: Tensor) -> Tensor:
         layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
         return tensor.to(memory_format=layouts.get(tensor.dim(), torch.preserve_format))
+
+    def spare_bytes(self) -> float:
+        """For examples. Most of a GPU's free memory is left to the training, and to others."""
+        return torch.cuda.mem_get_info()[0] / 4 if self.device.type == "cuda" else math.inf
 
     def precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

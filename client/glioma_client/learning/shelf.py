@@ -21,7 +21,8 @@ class Shelf:
     """Nothing is ever evicted: an epoch visits every example, so none is likelier to be next."""
 
     def __init__(self, most_bytes: float = math.inf, folder: Path | None = None) -> None:
-        self._room, self._folder = most_bytes, folder or Path(gettempdir())
+        self._room = min(most_bytes, best_hardware().spare_bytes())
+        self._folder = folder or Path(gettempdir())
         self._examples: list[Tensor | Callable[[], Array]] = []
 
     def extend(self, examples: Iterable[Array]) -> None:
@@ -42,7 +43,12 @@ class Shelf:
         return example if isinstance(example, Tensor) else torch.from_numpy(example())
 
     def stack(self, indices: Tensor) -> Tensor:
-        return torch.stack([self[index].to(best_hardware().device) for index in indices.tolist()])
+        # One by one, since each mapping holds a file descriptor.
+        like = self[int(indices[0])]
+        batch = like.new_empty((len(indices), *like.shape), device=best_hardware().device)
+        for row, index in zip(batch, indices.tolist(), strict=True):
+            row.copy_(self[index])
+        return batch
 
     def _written(self, example: Array) -> Callable[[], Array]:
         with naming_write_faults(self._folder):

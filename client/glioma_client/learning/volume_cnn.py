@@ -10,7 +10,7 @@ from glioma_client.learning.augmentation_3d import random_view
 from glioma_client.learning.hardware import best_hardware
 from glioma_client.learning.loop import BatchLoss, weighted_entropy
 from glioma_client.learning.shelf import Shelf
-from glioma_client.mri.scan import SHAPE_VOXEL_MM, SHAPE_VOXELS
+from glioma_client.mri.scan import CUBE_VOXEL_MM, CUBE_VOXELS
 from glioma_common.answers import Answer
 from glioma_common.arrays import Array
 from glioma_common.regions import REGIONS
@@ -24,27 +24,27 @@ def has_regions(patient: Patient, spec: VolumeCnnSpec) -> bool:
     return bool(patient.scan and set(spec.regions) <= set(patient.scan.regions))
 
 
-def shapes_of(patients: Sequence[Patient], spec: VolumeCnnSpec, shelf: Shelf) -> Shelf:
-    shelf.extend(_shape(patient, spec) for patient in patients)
+def cubes_of(patients: Sequence[Patient], spec: VolumeCnnSpec, shelf: Shelf) -> Shelf:
+    shelf.extend(_cube(patient, spec) for patient in patients)
     return shelf
 
 
 def volume_loss(
     network: nn.Module,
     patients: Sequence[Patient],
-    shapes: Shelf,
+    cubes: Shelf,
     class_weights: Sequence[float],
 ) -> BatchLoss:
     device = best_hardware().device
     labels = torch.tensor([patient.label for patient in patients], device=device)
     ages = torch.tensor([patient.age_score for patient in patients], device=device)
 
-    def view(shape: Tensor) -> Tensor:
-        centre = (SHAPE_VOXELS - 1) / 2 + (torch.rand(3) * 2 - 1) * _SHIFT_VOXELS
-        return random_view(shape, centre, (SHAPE_VOXELS,) * 3, (SHAPE_VOXEL_MM,) * 3)
+    def view(cube: Tensor) -> Tensor:
+        centre = (CUBE_VOXELS - 1) / 2 + (torch.rand(3) * 2 - 1) * _SHIFT_VOXELS
+        return random_view(cube, centre, (CUBE_VOXELS,) * 3, (CUBE_VOXEL_MM,) * 3)
 
     def loss(batch: Tensor) -> Tensor:
-        views = torch.stack([view(shapes[index]) for index in batch.tolist()])
+        views = torch.stack([view(cubes[index]) for index in batch.tolist()])
         return weighted_entropy(network(views, ages[batch]), labels[batch], class_weights)
 
     return loss
@@ -52,11 +52,11 @@ def volume_loss(
 
 @torch.inference_mode()
 def examine_volume(network: nn.Module, patient: Patient, spec: VolumeCnnSpec) -> Answer:
-    shape = torch.from_numpy(_shape(patient, spec)).float()
-    logits = network(torch.stack([shape, shape.flip(1)]), torch.tensor([patient.age_score] * 2))
+    cube = torch.from_numpy(_cube(patient, spec)).float()
+    logits = network(torch.stack([cube, cube.flip(1)]), torch.tensor([patient.age_score] * 2))
     return Answer.most_probable(logits.double().softmax(1).mean(0).numpy())
 
 
-def _shape(patient: Patient, spec: VolumeCnnSpec) -> Array:
+def _cube(patient: Patient, spec: VolumeCnnSpec) -> Array:
     assert patient.scan
-    return patient.scan.shape[[REGIONS.index(region) for region in spec.regions]]
+    return patient.scan.mask_cube[[REGIONS.index(region) for region in spec.regions]]

@@ -18,7 +18,7 @@ from glioma_common.plan import SliceSettings
 from glioma_common.regions import REGIONS, Region, regions_of
 from glioma_common.tasks import SEQUENCES, MriSequence
 
-SHAPE_VOXELS, SHAPE_VOXEL_MM = 24, 5.0
+CUBE_VOXELS, CUBE_VOXEL_MM = 24, 5.0
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Scan:
         return self.load()["slices"]
 
     @property
-    def shape(self) -> Array:
+    def mask_cube(self) -> Array:
         """[region, x, y, z]: the mask in a cube about the tumour's centre."""
-        return self.load()["shape"]
+        return self.load()["mask_cube"]
 
 
 def scan_arrays(volumes: Volumes, settings: SliceSettings) -> Arrays:
@@ -59,18 +59,18 @@ def scan_arrays(volumes: Volumes, settings: SliceSettings) -> Arrays:
     return {
         "slices": cut_slices(volumes, head, settings),
         "descriptors": describe(volumes, head),
-        "shape": _shape(volumes),
+        "mask_cube": _mask_cube(volumes),
         "present": np.isin(SEQUENCES, list(volumes.sequences)),
         "known": np.isin(REGIONS, volumes.regions),
         "sizes_mm": np.array([min(pixel), thickness, thickness * volumes.labels.shape[2]]),
     }
 
 
-def _shape(volumes: Volumes) -> Array:
+def _mask_cube(volumes: Volumes) -> Array:
     regions = regions_of(volumes.labels[volumes.tumour_box]).astype(np.float32)
     # Sampled twice as finely and then averaged, so that a thin rim is not lost.
-    step, side = SHAPE_VOXEL_MM / 2 / volumes.spacing_mm, 2 * SHAPE_VOXELS
+    step, side = CUBE_VOXEL_MM / 2 / volumes.spacing_mm, 2 * CUBE_VOXELS
     start = ndimage.center_of_mass(regions[0]) - step * (side - 1) / 2
     grid = (side,) * 3, from_matvec(np.diag(step), start)
     fine = [Image(region, np.eye(4)).on(*grid, order=0) for region in regions]
-    return np.asarray(np.reshape(fine, (-1, *(SHAPE_VOXELS, 2) * 3)).mean((2, 4, 6)), np.float16)
+    return np.asarray(np.reshape(fine, (-1, *(CUBE_VOXELS, 2) * 3)).mean((2, 4, 6)), np.float16)

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from glioma_client.mri.head import Head, tamed
 from glioma_client.mri.volumes import Volumes
-from glioma_common.arrays import Array
+from glioma_common.arrays import Array, evenly
 from glioma_common.channels import CHANNELS, IMAGES, MASK, PLACE
 from glioma_common.plan import SliceSettings
 from glioma_common.tasks import SEQUENCES
@@ -35,9 +35,7 @@ def cut_slices(volumes: Volumes, head: Head, settings: SliceSettings) -> Array:
 def _levels(tumour: Array, count: int) -> Array:
     areas = tumour.sum((0, 1))
     large = np.flatnonzero(areas >= _LEAST_SHARE_OF_LARGEST_AREA * areas.max())
-    return np.asarray(
-        large[np.linspace(0, len(large) - 1, min(count, len(large))).round().astype(int)]
-    )
+    return np.asarray(large[evenly(len(large), count)])
 
 
 def _grid(volumes: Volumes, field_mm: float) -> Array:

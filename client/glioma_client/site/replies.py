@@ -28,7 +28,7 @@ def reply_once(
     if order.request.statistic_of:
         study = order.terms.study if order.request.once_per_study else ""
         what = f"{study}/{order.kept}/{order.request.model_dump_json()}/{digest_of(arrays)}"
-        return steady(site, what, order.request.statistic_of, work)
+        return held_steady(site, what, order.request.statistic_of, work)
     path = site.work / "last-reply.safetensors"
     if (stored := load_checkpoint(path, _Last)) and stored[0].sum == sum:
         return stored[1]
@@ -36,7 +36,9 @@ def reply_once(
     return reply
 
 
-def steady(site: Site, what: str, splits: Iterable[Split], work: Callable[[], Arrays]) -> Arrays:
+def held_steady(
+    site: Site, what: str, splits: Iterable[Split], work: Callable[[], Arrays]
+) -> Arrays:
     """`work()`, but its stored result while only a few of the patients in `splits` have changed.
 
     The difference between the two would show those patients. That holds across studies too.

@@ -10,7 +10,7 @@ from glioma_client.cohort.patient import FEWEST_PATIENTS, Patient
 from glioma_client.learning.graph import unit_length
 from glioma_client.learning.prototypes import common_to_all, select_prototypes, without_majority
 from glioma_client.review.store import Prototype
-from glioma_common.arrays import Array
+from glioma_common.arrays import Array, evenly
 from glioma_common.requests.prototypes import SelectPrototypes
 
 Space = Callable[[Array], Array]
@@ -61,8 +61,7 @@ def _candidates(patients: list[Patient], space: Space, most_per_class: int) -> _
     holders, vectors, patches = Counter(patient.label for patient in patients), [], []
     for patient in patients:
         features = patient.features()
-        count = min(len(features), max(1, most_per_class // holders[patient.label]))
-        patches.append(np.linspace(0, len(features) - 1, count).round().astype(int))
+        patches.append(evenly(len(features), max(1, most_per_class // holders[patient.label])))
         vectors.append(unit_length(space(features[patches[-1]])))
     owners = np.repeat(np.arange(len(patients)), [len(rows) for rows in patches])
     return _Candidates(np.concatenate(vectors), owners, np.concatenate(patches))

@@ -3,17 +3,15 @@
 import hashlib
 import shutil
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from glioma_client.cohort.case import Case
-from glioma_client.cohort.duplicates import with_groups
-from glioma_client.cohort.folder import read_cohort
 from glioma_client.cohort.intake import Intake
 from glioma_client.cohort.patient import Patient
-from glioma_client.cohort.splits import keep_splits, remember_splits
+from glioma_client.cohort.splits import remember_splits
 from glioma_client.mri.scan import Scan
+from glioma_client.site.cases import cases_by_split
 from glioma_client.site.changes import changed_since, fingerprint_of
 from glioma_client.site.home import Home, Membership
 from glioma_client.site.kept import load_kept, save_kept
@@ -23,7 +21,6 @@ from glioma_common.model import Manifest, Model
 from glioma_common.requests.base import Terms
 from glioma_common.requests.training import Train
 from glioma_common.tasks import SPLITS, Split
-from glioma_common.terminal import say
 
 if TYPE_CHECKING:
     from glioma_client.learning.shelf import Shelf
@@ -106,13 +103,6 @@ class Site:
             for split, cases in self._cases.items()
         }
 
-    def _served(self, case: Case) -> Case:
-        if "mri" not in self.policy.modalities:
-            case = replace(case, volumes={})
-        if "slide" not in self.policy.modalities:
-            case = replace(case, slide_files=[], feature_files=[])
-        return case
-
     def _equip(self, kept: Model | None) -> None:
         self.kept, self.kept_digest = kept, kept.preparers_digest() if kept else ""
         self.intake = Intake(self.terms.slices, self.terms.patches, kept, self.home.cache)
@@ -121,15 +111,4 @@ class Site:
 
     @cached_property
     def _cases(self) -> dict[Split, list[Case]]:
-        task = self.terms.task
-        listed = read_cohort(self.membership.data, task, settings=self.membership.settings)
-        cases = [served for case in listed if (served := self._served(case)).has_files]
-        if bare := [case.id for case in listed if not case.has_files]:
-            say(f"{len(bare)} patients have a row but no files, such as {bare[0]}")
-        if all(case.entry.label is None for case in cases):
-            say(f"No patient here has {task.label_name}")
-        cases = with_groups(cases, self.home.cache)
-        splits = keep_splits(self.home.splits, cases, self.terms.split, self.terms.seed)
-        by_split = {split: [c for c in cases if splits[c.id] == split] for split in SPLITS}
-        say("Patients: " + ", ".join(f"{len(by_split[split])} {split}" for split in SPLITS))
-        return by_split
+        return cases_by_split(self.home, self.membership, self.policy, self.terms)

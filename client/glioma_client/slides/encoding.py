@@ -29,7 +29,7 @@ class FastEncoder:
         budget = PIXELS_PER_THREAD * torch.get_num_threads() if on_cpu else PIXELS_PER_GPU
         self._batch = max(1, min(budget, PIXELS_PER_GPU) // encoder.spec.size_px**2)
         pack = on_cpu and not hardware.bf16 and torch.backends.mkldnn.is_available()
-        self.trunk_key = encoder.trunk_key()
+        self.trunk_key = f"{encoder.trunk_key()}/{hardware.bf16}" if encoder.has_trunk else None
         self._encoder = _streamlined(encoder, pack_for=self._batch if pack else None)
         hardware.place(self._encoder)
         if hardware.bf16:

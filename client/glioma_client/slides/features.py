@@ -9,7 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from glioma_common.arrays import Array, Arrays
+from glioma_common.arrays import Array, Arrays, evenly
 from glioma_common.errors import GliomaError
 from glioma_common.specs import ENCODER_TAGS, MOST_FEATURES, FeatureFileSpec
 
@@ -28,7 +28,7 @@ def encoder_tag(name: object) -> int:
 def read_feature_file(path: Path, most: int) -> Arrays:
     """At most so many rows, for `Bag.of`. All are checked, so that no stage trips over one."""
     with _features(path) as features:
-        rows = np.linspace(0, len(features) - 1, min(most, len(features))).round().astype(int)
+        rows = evenly(len(features), most)
         kept = []
         for start in range(0, len(features), _ROWS_AT_ONCE):
             if not np.isfinite(block := features[start : start + _ROWS_AT_ONCE]).all():

@@ -14,7 +14,7 @@ from glioma_client.slides.features import difference, kind_in, read_feature_file
 from glioma_client.slides.formats import companions
 from glioma_client.slides.reader import open_slide
 from glioma_client.slides.sampling import Patches, sample_patches
-from glioma_common.arrays import Arrays, digest_of, under
+from glioma_common.arrays import Array, Arrays, digest_of, under
 from glioma_common.errors import GliomaError
 from glioma_common.model import Model
 from glioma_common.plan import PatchSettings
@@ -50,6 +50,10 @@ class SlideIntake:
     def feature_kind(self, case: Case, path: Path) -> FeatureFileSpec:
         return kind_in(self._feature_file(path)(), case.settings.encoder)
 
+    def pixels(self, case: Case, path: Path) -> Loader:
+        """For an encoder of which nothing is frozen."""
+        return self.derived(case, path, "pixels", lambda patches: _arrays(patches, patches.pixels))
+
     def derived(
         self, case: Case, path: Path, settings: str, make: Callable[[Patches], Arrays]
     ) -> Loader:
@@ -72,16 +76,13 @@ class SlideIntake:
         """In two steps. The first is nearly all of the work, and outlasts a new fine-tuning."""
 
         def through_trunk(patches: Patches) -> Arrays:
-            return {
-                "trunk": self._fast.trunk(patches.pixels),
-                "places": patches.places,
-                "side_px": np.array(patches.side_px),
-                "corrupt": np.array(patches.corrupt),
-            }
+            return _arrays(patches, self._fast.trunk(patches.pixels))
 
         def through_tail() -> Arrays:
-            arrays = dict(self.derived(case, path, self._fast.trunk_key, through_trunk)())
-            arrays["features"] = self._fast.tail(arrays.pop("trunk"))
+            key = self._fast.trunk_key
+            load = self.derived(case, path, key, through_trunk) if key else self.pixels(case, path)
+            arrays = dict(load())
+            arrays["features"] = self._fast.tail(arrays.pop("x"))
             return arrays
 
         return self._of_slide(case, path, self.encoder_key, through_tail)
@@ -106,3 +107,8 @@ class SlideIntake:
 
         assert self.encoder
         return FastEncoder(Encoder(self.encoder, self._weights))
+
+
+def _arrays(patches: Patches, inputs: Array) -> Arrays:
+    counts = {"side_px": np.array(patches.side_px), "corrupt": np.array(patches.corrupt)}
+    return {"x": inputs, "places": patches.places} | counts

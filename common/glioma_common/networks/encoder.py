@@ -88,7 +88,7 @@ class Encoder(nn.Module):
         """Equal for encoders whose trunks are, however their tails have been trained."""
         trained = self._trained()
         frozen = {name: t for name, t in self._state().items() if name not in trained}
-        return f"trunk/{self.spec!r}/{self.has_trunk}/{digest_of(_as_arrays(frozen))}"
+        return f"trunk/{self.spec!r}/{digest_of(_as_arrays(frozen))}"
 
     def _whole(self, pixels: Tensor) -> Tensor:
         return run_part(self.network, self._normalised(pixels))

@@ -131,5 +131,6 @@ class Federation:
 def _shortfall(part: str, minimum: Minimum) -> str:
     return (
         f"fewer than {minimum.sites} sites or {minimum.patients} patients stand behind {part}. "
-        "Its holders can consent by lowering fewest_sites or fewest_patients in their policy.toml"
+        "The sites that hold those patients can consent, by lowering fewest_sites or "
+        "fewest_patients in their policy.toml"
     )

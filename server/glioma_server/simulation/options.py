@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from glioma_common.model import Model
+if TYPE_CHECKING:
+    from glioma_common.model import Model
 
-DEFAULT_SITES = 3
+DEFAULT_SITES, DEFAULT_MEMORY_MB = 3, 2048
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Options:
     hide_labels: float = 0
     compare: bool = False
     ablate: bool = False
-    earlier: Model | None = None
+    earlier: "Model | None" = None
     settings: Path | None = None
     cache: Path | None = None
-    memory_mb: int | None = None
+    memory_mb: int = DEFAULT_MEMORY_MB

@@ -87,7 +87,9 @@ def _cache(out: Path, data: Path, options: Options) -> Path:
     if cache.resolve().is_relative_to(data.resolve()):
         raise UsageError(f"{cache} lies in {data}, which is only read. Give another --cache.")
     try:
-        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The home, too, if this is the first command to need it.
+        for folder in (cache,) if options.cache else (cache.parent, cache):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(
             f"{cache} cannot be made: {error.strerror}. Give another --cache."

@@ -16,15 +16,19 @@ from glioma_common.files import write_file
 from glioma_common.schema import write_json
 from glioma_common.tasks import Task
 from glioma_server.simulation.design import Splits
+from glioma_server.simulation.options import DEFAULT_MEMORY_MB
 
 
 @dataclass(frozen=True)
 class Machine:
-    """What all the simulated sites share."""
+    """What the simulated sites have to work with."""
 
     cache: Path | None = None
-    memory_mb: int | None = None
-    """For each site's training examples."""
+    memory_mb: int = DEFAULT_MEMORY_MB
+    """For training examples."""
+
+    def share(self, sites: int) -> "Machine":
+        return Machine(self.cache, self.memory_mb // sites)
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,7 @@ class SimulatedSite:
     def stock(self, cases: Sequence[Case], splits: Splits, task: Task) -> None:
         """List this site's files where they lie, whatever their layout, and write a sheet."""
         # The one who runs a simulation holds all its data, so every site consents to any sum.
-        policy = Policy(fewest_sites=1, fewest_patients=1)
-        if self.machine.memory_mb is not None:
-            policy = policy.model_copy(update={"most_memory_mb": self.machine.memory_mb})
+        policy = Policy(fewest_sites=1, fewest_patients=1, most_memory_mb=self.machine.memory_mb)
         write_policy(self.home.policy, policy)
         # Each fold has splits of its own.
         self.home.splits.unlink(missing_ok=True)

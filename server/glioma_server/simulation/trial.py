@@ -44,9 +44,9 @@ class Trial:
     earlier: Model | None = None
 
     def sites(self) -> dict[str, SimulatedSite]:
-        names = site_names(self.hospitals)
+        names, share = site_names(self.hospitals), self.machine.share(len(self.hospitals))
         return {
-            hospital: SimulatedSite(self.sites_root / name, self.machine)
+            hospital: SimulatedSite(self.sites_root / name, share)
             for hospital, name in names.items()
         }
 
@@ -76,12 +76,11 @@ class Trial:
 
     def test(self, model: Model) -> list[Tested]:
         """Any model's answers for this trial's test patients."""
-        predictor = Predictor(model)
-        intakes = {name: Intake.of(model, site.home.cache) for name, site in self.sites().items()}
+        predictor, intake = Predictor(model), Intake.of(model, self.machine.cache)
         return [
             Tested(case, case.entry.label, hospital, predictor.judge(Patient(case, intake)))
-            for hospital, intake in intakes.items()
-            for case in self.hospitals[hospital]
+            for hospital, cases in self.hospitals.items()
+            for case in cases
             if self.splits[case.id] == "test" and case.entry.label is not None
         ]
 

@@ -97,7 +97,7 @@ def train_in_rounds(
         study.conclude(
             f"{name}: its rounds", f"rolled back {done.rolled_back} that ruined the model"
         )
-    say(f"  {name}: loss from {losses[0]:.3f} to {losses[-1]:.3f} in {len(losses)} rounds")
+    say(f"  {name}: loss from {losses[0]:.3f} to {losses[-1]:.3f} by round {len(losses)}")
     return weights
 
 

@@ -48,5 +48,6 @@ def _calibrate(
     choice = choose(total, study.held_classes(), "validation")
     study.model = study.model.with_part(side, chosen := candidates[choice.index])
     weights = ", ".join(f"{name} {chosen.weights.get(name, 0):.2g}" for name in members)
-    verb = "moved to" if choice.index else "kept the default"
-    study.conclude(side, f"{verb} {weights}, sharpness {chosen.sharpness:g}: {choice.reason}")
+    mixture = f"weights ({weights}) and sharpness ({chosen.sharpness:g})"
+    verb = "moved to the" if choice.index else "kept the default"
+    study.conclude(side, f"{verb} {mixture}: {choice.reason}")

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import numpy as np
+
 from glioma_common.arrays import Arrays, prefixed, under
 from glioma_common.requests.survey import CheckFeatures, Keep, Survey
 from glioma_common.tasks import SPLITS
@@ -31,12 +33,26 @@ def survey(study: Study, federation: Federation) -> None:
         raise NothingToLearnError(
             f"No site has a usable training patient with {task.label_name}. {advice}"
         )
+    _note_other_shares(study, sites=len(federation.minutes.sites))
     with suppress(SkipStage):
         if slide_source(study) == "feature_files":
             federation.sum(CheckFeatures(wanted=census.feature_files()))
     if study.earlier:
         caveat = "its test figures hold only for patients on whom that model was not trained"
         study.conclude("survey", f"the study starts from an earlier model, so {caveat}")
+
+
+def _note_other_shares(study: Study, sites: int) -> None:
+    found = np.array([study.census.per_class(split, "any").sum() for split in SPLITS])
+    planned = found.sum() * np.array([getattr(study.plan.split, split) for split in SPLITS])
+    # Each site rounds its own shares.
+    if np.abs(found - planned).max() > max(sites, 0.05 * found.sum()):
+        shares = "/".join(f"{100 * count / found.sum():.0f}" for count in found)
+        study.conclude(
+            "split",
+            f"the patients are split {shares}%, and not as the plan says: a sheet, a fold or an "
+            "earlier survey has fixed their splits",
+        )
 
 
 def hand_over(

@@ -65,7 +65,9 @@ class StudyFolder:
     @classmethod
     def open(cls, path: Path) -> "StudyFolder":
         if not (path / "study.json").is_file():
-            raise GliomaError(f"{path} is not a study. Make one with `glioma-server init`.")
+            raise GliomaError(
+                f"{path} is not a study. Give the folder that `glioma-server init` has made."
+            )
         return cls(path, read_json(Identity, path / "study.json"))
 
     @property

@@ -96,8 +96,9 @@ class Roster:
         key = _canonical(application.public_key)
         if member.token_used and member.public_key != key:
             raise EnrolmentError(
-                "The invite's token has already been used, with another key. If that was not "
-                "you, tell the coordinator. Either way, ask for a new invite."
+                "The invite's token has already been used, with another key. If you joined "
+                "with another --home, use that one. If it was not you, tell the coordinator, and "
+                "ask for a new invite."
             )
         if any(other.public_key == key for other in members.values()):
             raise EnrolmentError(

@@ -4,7 +4,7 @@ import numpy as np
 
 from glioma_client.learning.cross_fitting import Rows
 from glioma_client.learning.loop import seed_for
-from glioma_client.site.replies import steady
+from glioma_client.site.replies import held_steady
 from glioma_client.site.state import Site
 from glioma_common import logistic
 from glioma_common.arrays import Array, Arrays, under
@@ -30,7 +30,7 @@ def rows_of(site: Site, predictor: str) -> Rows:
 
     def make() -> Rows:
         # Two fits that differed in one patient would differ by just that patient's values.
-        rows = steady(site, f"inputs/{predictor}/{_made_by(site, predictor)}", _SPLITS, inputs)
+        rows = held_steady(site, f"inputs/{predictor}/{_made_by(site, predictor)}", _SPLITS, inputs)
         patients = [
             (patient, int(row[0]), row[1:]) for patient, row in under("patient", rows).items()
         ]

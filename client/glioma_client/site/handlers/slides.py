@@ -21,11 +21,11 @@ def train_encoder(site: Site, request: TrainEncoder, weights: Arrays) -> Arrays:
     if not any(p.case.slide_files for split in SPLITS for p in site.patients(split)):
         return zeros(request.reply_layout(site.classes, weights))
     # Late, since timm takes seconds to load.
-    from glioma_client.learning.fine_tuning import FineTuning, PatchSet
+    from glioma_client.learning.fine_tuning import PatchClassifier, PatchSet
     from glioma_common.networks.encoder import Encoder
 
     work, kept = request.without_round(), under("encoder", site.kept.arrays)
-    tuning = site.hold(work, "network", lambda: FineTuning(Encoder(spec, kept), site.classes))
+    tuning = site.hold(work, "network", lambda: PatchClassifier(Encoder(spec, kept), site.classes))
     set_weights(tuning, weights)
 
     def lesson(split: Split) -> Lesson | None:

@@ -1,4 +1,4 @@
-"""Counts of what this site holds, and the parts of the model that change those counts."""
+"""What this site holds, and how fast it is."""
 
 import math
 import statistics
@@ -6,24 +6,18 @@ import statistics
 import numpy as np
 
 from glioma_client.cohort.patient import FEWEST_PATIENTS, Patient
-from glioma_client.site.refusal import RefusedError
 from glioma_client.site.state import Site
-from glioma_client.slides.features import difference
 from glioma_common.arrays import Arrays, zeros
-from glioma_common.encoder_spec import EncoderSpec
 from glioma_common.regions import REGIONS
 from glioma_common.requests.survey import (
     HOLDINGS,
     SPEED_BINS,
-    CheckFeatures,
-    Keep,
     MeasureSpeed,
     Survey,
 )
 from glioma_common.specs import FeatureFileSpec
 from glioma_common.tasks import SEQUENCES, SPLITS
 from glioma_common.terminal import progress, say
-from glioma_common.wire import Refusal
 
 
 def survey(site: Site, request: Survey, arrays: Arrays) -> Arrays:
@@ -43,27 +37,10 @@ def survey(site: Site, request: Survey, arrays: Arrays) -> Arrays:
         # One patient's layers would not be trained, so the study must not count on them.
         own = reply["patients"][SPLITS.index("train"), :, column]
         own *= own.sum() >= FEWEST_PATIENTS
-    if kind := _usual_features(site):
+    if kind := usual_features(site):
         reply["feature_widths"][kind.width] = reply["encoder_tags"][kind.encoder_tag] = 1
     reply["sites"] += reply["patients"][SPLITS.index("train")] > 0
     return reply
-
-
-def check_features(site: Site, request: CheckFeatures, arrays: Arrays) -> Arrays:
-    if (own := _usual_features(site)) and (fault := difference(own, request.wanted, "the study")):
-        raise RefusedError(
-            Refusal.FEATURES, f"This site's slides have {fault}. Use the study's encoder."
-        )
-    return {"sites": np.array(1)}
-
-
-def keep(site: Site, request: Keep, arrays: Arrays) -> Arrays:
-    if wanted := request.manifest.feature_files:
-        check_features(site, CheckFeatures(wanted=wanted), {})
-    if spec := request.manifest.encoder:
-        _refuse_too_large(site, spec)
-    site.keep(site.model(request.manifest, arrays))
-    return {"sites": np.array(1)}
 
 
 def measure_speed(site: Site, request: MeasureSpeed, arrays: Arrays) -> Arrays:
@@ -71,21 +48,6 @@ def measure_speed(site: Site, request: MeasureSpeed, arrays: Arrays) -> Arrays:
 
     own = np.clip(round(2 * math.log2(gigaflops())), 0, SPEED_BINS - 1)
     return {"sites": np.eye(SPEED_BINS, dtype=np.int64)[own]}
-
-
-def _refuse_too_large(site: Site, spec: EncoderSpec) -> None:
-    """Counted on a device that holds no values, before any memory is spent."""
-    import torch
-
-    from glioma_common.networks.encoder import timm_network
-
-    with torch.device("meta"):
-        network = timm_network(spec.architecture, spec.arguments)
-    weights = sum(parameter.numel() for parameter in network.parameters())
-    if objection := site.policy.objection_to(most_weights=weights):
-        raise RefusedError(
-            Refusal.POLICY, f"The encoder goes beyond {site.home.policy}: {objection}."
-        )
 
 
 def _holdings(patient: Patient) -> set[str]:
@@ -105,7 +67,7 @@ def _holdings(patient: Patient) -> set[str]:
     return held | {"any"} if held else held
 
 
-def _usual_features(site: Site) -> FeatureFileSpec | None:
+def usual_features(site: Site) -> FeatureFileSpec | None:
     """The width of most patients' feature files, and the encoder that most of those declare."""
     kinds = [p.feature_kind for split in SPLITS for p in site.patients(split) if p.feature_kind]
     if not kinds:

@@ -5,6 +5,7 @@ from typing import Any
 
 from glioma_client.site.handlers import (
     gan,
+    keeping,
     linear,
     propagation,
     prototypes,
@@ -41,8 +42,8 @@ from glioma_common.requests.training import (
 HANDLERS: dict[type[Request], Callable[[Site, Any, Arrays], Arrays]] = {
     Survey: survey.survey,
     MeasureSpeed: survey.measure_speed,
-    CheckFeatures: survey.check_features,
-    Keep: survey.keep,
+    CheckFeatures: keeping.check_features,
+    Keep: keeping.keep,
     TrainSegmenter: segmenter.train_segmenter,
     TrainSliceCnn: slice_cnn.train_slice_cnn,
     CompareSliceCnns: slice_cnn.compare_slice_cnns,

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from glioma_client.learning.volume_cnn import has_regions, shapes_of, volume_loss
+from glioma_client.learning.volume_cnn import cubes_of, has_regions, volume_loss
 from glioma_client.site.handlers.training import Lesson, train_round
 from glioma_client.site.state import Site
 from glioma_common.arrays import Arrays
@@ -16,8 +16,8 @@ def train_volume_cnn(site: Site, request: TrainVolumeCnn, weights: Arrays) -> Ar
 
     def lesson(split: Split) -> Lesson:
         patients = [p for _, p in site.labelled(split) if has_regions(p, request.spec)]
-        shapes = site.examples(request, split, partial(shapes_of, patients, request.spec))
-        loss = volume_loss(network, patients, shapes, request.class_weights)
+        cubes = site.examples(request, split, partial(cubes_of, patients, request.spec))
+        loss = volume_loss(network, patients, cubes, request.class_weights)
         return Lesson(loss, len(patients), [()] * len(patients))
 
     return train_round(site, request, weights, network, lesson)

@@ -15,7 +15,7 @@ _TIMEOUT_SECONDS = 5.0
 
 
 @dataclass
-class Visit:
+class Knock:
     """One bare GET by the route that the node takes, and how far it got."""
 
     proxied: bool
@@ -26,17 +26,17 @@ class Visit:
     ended: float = 0
 
     @classmethod
-    def to(cls, url: httpx.URL, trust: ssl.SSLContext | bool, proxy: httpx.URL | None) -> "Visit":
-        visit = cls(proxied=proxy is not None)
+    def to(cls, url: httpx.URL, trust: ssl.SSLContext | bool, proxy: httpx.URL | None) -> "Knock":
+        knock = cls(proxied=proxy is not None)
         with httpx.Client(verify=trust, timeout=_TIMEOUT_SECONDS) as client:
             try:
                 # The body is left unread: whatever answers might send one without end.
-                with client.stream("GET", url, extensions={"trace": visit._note}) as response:
-                    visit.response = response
+                with client.stream("GET", url, extensions={"trace": knock._note}) as response:
+                    knock.response = response
             except httpx.HTTPError as error:
-                visit.error = error
-        visit.ended = time.time()
-        return visit
+                knock.error = error
+        knock.ended = time.time()
+        return knock
 
     def _note(self, step: str, details: dict[str, Any]) -> None:
         self.steps.add(step)

@@ -1,0 +1,37 @@
+"""The patients with whom a site takes part in a study."""
+
+from dataclasses import replace
+
+from glioma_client.cohort.case import Case
+from glioma_client.cohort.duplicates import with_groups
+from glioma_client.cohort.folder import read_cohort
+from glioma_client.cohort.splits import keep_splits
+from glioma_client.site.home import Home, Membership
+from glioma_client.site.policy import Policy
+from glioma_common.requests.base import Terms
+from glioma_common.tasks import SPLITS, Split
+from glioma_common.terminal import say
+
+
+def cases_by_split(
+    home: Home, membership: Membership, policy: Policy, terms: Terms
+) -> dict[Split, list[Case]]:
+    listed = read_cohort(membership.data, terms.task, settings=membership.settings)
+    cases = [served for case in listed if (served := _served(case, policy)).has_files]
+    if bare := [case.id for case in listed if not case.has_files]:
+        say(f"{len(bare)} patients have a row but no files, such as {bare[0]}")
+    if all(case.entry.label is None for case in cases):
+        say(f"No patient here has {terms.task.label_name}")
+    cases = with_groups(cases, home.cache)
+    splits = keep_splits(home.splits, cases, terms.split, terms.seed)
+    by_split = {split: [case for case in cases if splits[case.id] == split] for split in SPLITS}
+    say("Patients: " + ", ".join(f"{len(by_split[split])} {split}" for split in SPLITS))
+    return by_split
+
+
+def _served(case: Case, policy: Policy) -> Case:
+    if "mri" not in policy.modalities:
+        case = replace(case, volumes={})
+    if "slide" not in policy.modalities:
+        case = replace(case, slide_files=[], feature_files=[])
+    return case
