@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Message, RecordDict
 from pydantic import BaseModel
 
 from glioma_common.arrays import Arrays, from_bytes, to_bytes
@@ -10,8 +10,8 @@ from glioma_common.schema import Schema
 from glioma_common.version import VERSION
 
 MESSAGE_TYPE = "query"
-# Flower makes an HTTP request for each object, and arrays apart from the head are three more.
-_MOST_BYTES_IN_HEAD = 2**20
+# Up to this size a message travels whole. A larger one takes an HTTP request for each object.
+_MOST_BYTES_IN_HEAD = 4 * 2**20
 
 
 class Refusal(IntEnum):
@@ -60,6 +60,11 @@ def pack(head: BaseModel, arrays: Arrays | None = None) -> RecordDict:
         return RecordDict({"head": record})
     array = Array(dtype="uint8", shape=(len(packed),), stype="safetensors", data=packed)
     return RecordDict({"head": record, "arrays": ArrayRecord({"packed": array})})
+
+
+def travels_whole(message: Message) -> bool:
+    """In the Fleet call that announces it. Otherwise that call's copy has an empty content."""
+    return message.has_error() or list(message.content) == ["head"]
 
 
 def version_of(content: RecordDict) -> str:

@@ -3,26 +3,34 @@
 import json
 import ssl
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import numpy as np
 import pytest
+from flwr.app import Error, Message
+from flwr.clientapp import ClientApp
 from flwr.superlink.main import create_app
 
 from glioma_client.site import join
 from glioma_client.site.home import Home, Membership
 from glioma_client.site.join import join_study
+from glioma_client.site.node import serve
 from glioma_client.site.tls import trust_only
+from glioma_common import wire
 from glioma_common.address import Address
 from glioma_common.enrolment import ENROL_PATH, Invite
 from glioma_common.errors import GliomaError
+from glioma_common.messages import Upload
 from glioma_common.schema import read_json
 from glioma_common.version import VERSION
 from glioma_server.federation.link.link import open_link
 from glioma_server.federation.link.port import PUBLIC_PATHS
+from glioma_server.federation.post import Post, Refused
 from glioma_server.study import roster
 from glioma_server.study.folder import StudyFolder
 from glioma_server.study.roster import Roster
-from support.commands import client
+from support.commands import client, wait_until
 from support.local import tiny_plan
 
 
@@ -142,3 +150,40 @@ def test_the_port_caps_bodies_and_failed_enrolments(study, cohort, tmp_path):
     assert codes == [400] * 10 + [429]
     with pytest.raises(GliomaError, match="Too many attempts"):
         join_study(Home(tmp_path / "home"), invite(study), cohort)
+
+
+@pytest.mark.parametrize("size", [0, 4 * 2**20 - 200, 12 * 2**20])
+def test_a_message_of_any_size_goes_there_and_back_and_nothing_of_it_stays(size, tmp_path):
+    home, app, asked = Home(tmp_path / "home"), ClientApp(), []
+    values = np.random.default_rng(0).integers(256, size=size, dtype=np.uint8)
+
+    @app.query()
+    def reverse(message, context):
+        asked.append(wire.arrays_of(message.content)["values"])
+        answer = wire.pack(Upload(), {"values": asked[0][::-1]}) if len(asked) == 1 else Error(100)
+        return Message(answer, reply_to=message)
+
+    with Address("127.0.0.1", 0).listen() as listener, ThreadPoolExecutor() as pool:
+        study = StudyFolder.create(tmp_path / "s", tiny_plan(), Address(*listener.getsockname()))
+        Roster(study).invite(["north"])
+        with open_link(study, listener) as link:
+            join_study(home, invite(study), tmp_path)
+            site = pool.submit(
+                serve,
+                app,
+                study.coordinator(),
+                home.key(),
+                lambda: len(asked) == 2,
+                insist=lambda: False,
+            )
+            post, replies = Post(link.grid, link.nodes), []
+            for _ in range(2):
+                post.send({"north": wire.pack(Upload(), {"values": values})})
+                replies.append(wait_until(lambda: post.receive("north"), seconds=60))
+            site.result()
+    np.testing.assert_array_equal(wire.arrays_of(replies[0])["values"], values[::-1])
+    assert replies[1] == Refused(100)
+    mailbox = link.grid.mailbox
+    assert not (mailbox.message_ins_store or mailbox.message_res_store)
+    assert not (mailbox.object_store.store or mailbox._object_push_sessions)
+    assert not any(mailbox.object_store.run_objects_mapping.values())

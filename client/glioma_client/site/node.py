@@ -3,6 +3,7 @@
 It calls the installed ClientApp in this process. It fetches no app bundle and listens on no port.
 """
 
+import secrets
 import ssl
 import threading
 import time
@@ -15,9 +16,10 @@ from flwr.app import Context, Message, RecordDict
 from flwr.app.message import remove_content_from_message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
-from flwr.common.serde import message_to_proto
+from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2 as fleet
 from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
+from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import Node
 from flwr.supercore.inflatable import inflatable_object as objects
 from flwr.supercore.inflatable import inflatable_protobuf_utils as calls
@@ -30,6 +32,7 @@ from glioma_client.site.tls import refuse_bad_certificate, trust_only
 from glioma_common.enrolment import Coordinator, public_pem
 from glioma_common.errors import GliomaError
 from glioma_common.terminal import say
+from glioma_common.wire import travels_whole
 
 _LONGEST_PAUSE_SECONDS = 5
 _TRIES_FOR_LAST_REPLY = 3
@@ -130,7 +133,19 @@ def _answer_next(client: _Fleet, node: Node, app: ClientApp) -> None:
     pulled = client.PullMessages(fleet.PullMessagesRequest(node=node))
     if not pulled.messages_list:
         return
-    run_id, tree = pulled.messages_list[0].metadata.run_id, pulled.message_object_trees[0]
+    message = message_from_proto(pulled.messages_list[0])
+    run_id = message.metadata.run_id
+    if not travels_whole(message):
+        message = _fetch(client, node, run_id, pulled.message_object_trees[0])
+    reply = app(message, Context(run_id, node.node_id, {}, RecordDict(), {}))
+    if travels_whole(reply):
+        reply.metadata.__dict__["_message_id"] = name = secrets.token_hex(32)
+        _announce(client, node, reply, ObjectTree(object_id=name))
+    else:
+        _push_objects(client, node, reply)
+
+
+def _fetch(client: _Fleet, node: Node, run_id: int, tree: ObjectTree) -> Message:
     contents = transfer.pull_objects(
         list({branch.object_id for branch in objects.iterate_object_tree(tree)}),
         calls.make_pull_object_fn_protobuf(client.PullObject, node, run_id),
@@ -139,20 +154,23 @@ def _answer_next(client: _Fleet, node: Node, app: ClientApp) -> None:
     if not isinstance(message, Message):
         raise transfer.ObjectPullError(tree.object_id, "not a message")
     message.metadata.__dict__["_message_id"] = tree.object_id
-    _push(client, node, app(message, Context(run_id, node.node_id, {}, RecordDict(), {})))
+    return message
 
 
-def _push(client: _Fleet, node: Node, reply: Message) -> None:
+def _announce(
+    client: _Fleet, node: Node, reply: Message, tree: ObjectTree
+) -> fleet.PushMessagesResponse:
+    messages = [message_to_proto(reply)]
+    return client.PushMessages(
+        fleet.PushMessagesRequest(node=node, messages_list=messages, message_object_trees=[tree])
+    )
+
+
+def _push_objects(client: _Fleet, node: Node, reply: Message) -> None:
     with objects.no_object_id_recompute():
         reply.metadata.__dict__["_message_id"] = reply.object_id
-        head = remove_content_from_message(reply) if reply.has_content() else reply
-        session = client.PushMessages(
-            fleet.PushMessagesRequest(
-                node=node,
-                messages_list=[message_to_proto(head)],
-                message_object_trees=[objects.get_object_tree(reply)],
-            )
-        )
+        head, tree = remove_content_from_message(reply), objects.get_object_tree(reply)
+        session = _announce(client, node, head, tree)
         transfer.push_objects(
             objects.get_all_nested_objects(reply),
             calls.make_push_object_fn_protobuf(

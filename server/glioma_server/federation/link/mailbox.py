@@ -4,6 +4,7 @@ A site works on one message at a time. So one that asks for a message has lost a
 given, and gets it again. That one rule covers restarts and dropped connections.
 """
 
+import secrets
 import threading
 from collections.abc import Iterable
 
@@ -17,6 +18,8 @@ from flwr.supercore.inflatable import inflatable_object as objects
 from flwr.supercore.inflatable.inflatable_utils import inflate_object_from_contents
 from flwr.supercore.object_store.in_memory_object_store import InMemoryObjectStore
 from flwr.superlink.federation import NoOpFederationManager
+
+from glioma_common.wire import travels_whole
 
 # Short enough for any proxy, long enough that an idle site costs nothing.
 _HOLD_SECONDS = 10
@@ -61,7 +64,13 @@ class Mailbox(InMemoryLinkState):
         self, message: Message, object_tree: ObjectTree, session_id: str
     ) -> tuple[bool, list[str]]:
         """Flower would keep the session of a reply that came too late for good."""
-        stored, missing = super().store_message_and_object_tree(message, object_tree, session_id)
+        missing: list[str] = []
+        if travels_whole(message):
+            stored = self.store_message_res(message) is not None
+        else:
+            stored, missing = super().store_message_and_object_tree(
+                message, object_tree, session_id
+            )
         if not missing:
             self._cleanup_push_session(session_id, cleanup_messages=False)
         return stored, missing
@@ -71,16 +80,8 @@ class Mailbox(InMemoryLinkState):
         return self.acknowledge_node_heartbeat(node_id, heartbeat_interval)
 
     def post(self, messages: Iterable[Message], run_id: int) -> list[str]:
-        posted = []
-        with self.lock, objects.no_object_id_recompute():
-            for message in messages:
-                message.metadata.__dict__["_message_id"] = message.object_id
-                parts = objects.get_all_nested_objects(message)
-                tree = objects.get_object_tree(message)
-                for missing in self.object_store.preregister(run_id, tree):
-                    self.object_store.put(missing, parts[missing].deflate())
-                # The content travels as objects, so the stored message is only its head.
-                posted.append(self.store_message_ins(remove_content_from_message(message)) or "")
+        with self.lock:
+            posted = [self.store_message_ins(self._staged(m, run_id)) or "" for m in messages]
             self._news.notify_all()
         return posted
 
@@ -98,7 +99,12 @@ class Mailbox(InMemoryLinkState):
         """The reply to a message, once all of it has arrived. Both are then forgotten."""
         with self.lock:
             reply_id = self.message_ins_id_to_message_res_id.get(message_id)
-            if reply_id is None or not (contents := self._contents(reply_id)):
+            if reply_id is None:
+                return None
+            if travels_whole(whole := self.message_res_store[reply_id]):
+                self.withdraw(message_id)
+                return whole
+            if not (contents := self._contents(reply_id)):
                 return None
             self.withdraw(message_id)
         reply = inflate_object_from_contents(reply_id, contents)
@@ -118,6 +124,19 @@ class Mailbox(InMemoryLinkState):
             self._closing = True
             self._news.notify_all()
 
+    def _staged(self, message: Message, run_id: int) -> Message:
+        """With an id, and without a content that is to be fetched as objects."""
+        if travels_whole(message):
+            message.metadata.__dict__["_message_id"] = name = secrets.token_hex(32)
+            self.object_store.preregister(run_id, ObjectTree(object_id=name))
+            return message
+        with objects.no_object_id_recompute():
+            message.metadata.__dict__["_message_id"] = message.object_id
+            parts = objects.get_all_nested_objects(message)
+            for missing in self.object_store.preregister(run_id, objects.get_object_tree(message)):
+                self.object_store.put(missing, parts[missing].deflate())
+        return remove_content_from_message(message)
+
     def _mail_for(self, node_id: int) -> list[str]:
         return [k for k, m in self.message_ins_store.items() if m.metadata.dst_node_id == node_id]
 
@@ -127,7 +146,9 @@ class Mailbox(InMemoryLinkState):
 
     def _drop_unfinished_reply(self, message_id: str) -> None:
         reply_id = self.message_ins_id_to_message_res_id.get(message_id)
-        if reply_id and not self._contents(reply_id):
+        if not reply_id or travels_whole(self.message_res_store[reply_id]):
+            return
+        if not self._contents(reply_id):
             del self.message_ins_id_to_message_res_id[message_id], self.message_res_store[reply_id]
             self.object_store.delete(reply_id)
 
