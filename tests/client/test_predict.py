@@ -89,5 +89,5 @@ def test_python_takes_paths_and_says_when_the_sheet_was_not_read(trained, cohort
     (ageless,) = api.predict(str(tmp_path / "model"), tmp_path / "data")
     (whole,) = api.predict(trained.study.model, case)
     assert whole.predicted == max(whole.probabilities, key=whole.probabilities.get)
-    assert ageless.probabilities != whole.probabilities
+    assert not any("age" in note for note in whole.notes)
     assert "No age was read" in ageless.notes[0]

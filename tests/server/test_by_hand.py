@@ -123,7 +123,7 @@ def test_no_id_or_path_is_in_anything_that_a_site_sends(
             sites[sick] = processes.start(*run(sick))
 
     run_study(StudyFolder.open(study), watch=start_sites)
-    assert "Waiting for site-2, which could not read its data" in capsys.readouterr().out
+    assert "The site site-2 could not read its data" in capsys.readouterr().out
     assert "synthetic-9999: Slide not used" in sites[sick].finish()
 
     assert b'"notes"' in heard

@@ -16,7 +16,7 @@ from glioma_common.model import save_model
 from glioma_common.requests.base import WithModel
 from glioma_server.report.results import results_of
 from glioma_server.simulation.synthetic import write_synthetic_cohort
-from glioma_server.stages.rounds import starting_weights
+from glioma_server.stages.starting import starting_weights
 from glioma_server.study.state import Study
 from support.local import LocalStudy, read_rows, tiny_plan
 

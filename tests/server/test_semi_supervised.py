@@ -9,7 +9,8 @@ from PIL import Image
 from glioma_client.cohort.folder import read_cohort
 from glioma_client.learning.estimation import relative_confidence
 from glioma_client.learning.propagation import Estimates
-from glioma_common.arrays import from_bytes, prefixed, to_bytes, under
+from glioma_client.site.synthetic import SyntheticPatients
+from glioma_common.arrays import prefixed, to_bytes, under
 from glioma_common.metrics import count_answers
 from glioma_common.requests.semi_supervised import CompareSliceCnns, WithGraph
 from glioma_common.requests.training import TrainSliceCnn
@@ -69,9 +70,14 @@ def test_validation_patients_shape_neither_the_graph_nor_the_gan(trained, cohort
     generators = [under("gan/generators", each.study.totals) for each in (local, trained)]
     assert to_bytes(generators[0]) == to_bytes(generators[1])
     for site in kept:
-        for name in ("estimated-labels.csv", "synthetic.safetensors"):
-            files = [next(folder_of(each, site).rglob(name)) for each in (local, trained)]
-            assert files[0].read_bytes() == files[1].read_bytes()
+        sheets = [folder_of(each, site) / "estimated-labels.csv" for each in (local, trained)]
+        assert sheets[0].read_bytes() == sheets[1].read_bytes()
+        np.testing.assert_equal(synthetic_slices(local, site), synthetic_slices(trained, site))
+
+
+def synthetic_slices(local, site):
+    (work,) = (folder_of(local, site) / "work").iterdir()
+    return {source: scan.slices for source, scan in SyntheticPatients(work).kept().items()}
 
 
 def test_a_hidden_label_never_reaches_its_site(trained, cohort, tmp_path):
@@ -88,10 +94,7 @@ def test_estimates_and_synthetic_patients_stay_at_the_site(trained):
     for site, cases in trained.hospitals.items():
         training = {case.id for case in cases if trained.splits[case.id] == "train"}
         estimated = {r["id"] for r in read_rows(folder_of(trained, site) / "estimated-labels.csv")}
-        kept = from_bytes(
-            next(folder_of(trained, site).rglob("synthetic.safetensors")).read_bytes()
-        )
-        sources = {name.partition("/")[0] for name in kept}
+        sources = set(synthetic_slices(trained, site))
         assert set() < estimated < training
         assert set() < sources < training
         assert Image.open(folder_of(trained, site) / "synthetic-slices.png").width > 500

@@ -37,13 +37,13 @@ def simulate(out: Path, plan: Plan, options: Options) -> Results:
     # A result must not depend on which simulated site was slow.
     plan = plan.model_copy(update={"federation": FederationSettings(quorum="all")})
     cases = _cases(data, plan, options)
+    machine = Machine(_cache(out, data, options), options.memory_mb)
+    hospitals = _hospitals(with_groups(cases, machine.cache), plan, options)
     volumes = plan.asks_for("segmenter") or plan.asks_for("volume_cnn")
     preload(
         monai=volumes and any(case.has_mri for case in cases),
         timm=plan.reads("slide") and any(case.slide_files for case in cases),
     )
-    machine = Machine(_cache(out, data, options), options.memory_mb)
-    hospitals = _hospitals(with_groups(cases, machine.cache), plan, options)
     runs, tally = _runs(hospitals, plan, options), Tally(options)
     write_plan(out / "plan.toml", plan)
     sites = out / "simulation" / "sites"
