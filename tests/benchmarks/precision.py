@@ -1,13 +1,8 @@
-"""Does bf16 cost accuracy? The same studies in both precisions: python precision.py GLIOMA_DATA
-
-A processor without bf16 is too slow at it. There, convolutions and linear layers round their
-inputs, weights, outputs and gradients to bf16, and add up in fp32, as the real instructions do. All
-else runs under torch's own autocast.
-"""
+"""Does bf16 cost accuracy? The same studies in both precisions: precision.py GLIOMA_DATA"""
 
 import argparse
 import io
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from unittest import mock
 
@@ -15,7 +10,6 @@ import numpy as np
 import torch
 from harness import workplace
 from PIL import Image
-from torch.nn import functional
 
 from glioma_client.cohort.folder import read_cohort
 from glioma_client.learning.hardware import best_hardware
@@ -29,7 +23,6 @@ from glioma_server.simulation.sites import Machine
 from glioma_server.study.pretrained import load_encoder
 from support.local import LocalStudy
 
-NATIVE = best_hardware().bf16
 STUDIES = {
     "tcga-paired": {"task": "idh", "only": ["slice_cnn", "volume_cnn"], "gan": {"enabled": False}},
     "tcga-slides": {"only": ["prototypes", "attention"]},
@@ -37,25 +30,8 @@ STUDIES = {
 }
 
 
-def rounding(layer):
-    def rounded(*values, **options):
-        if not torch.is_autocast_enabled("cpu"):
-            return layer(*values, **options)
-        with torch.autocast("cpu", enabled=False):
-            inputs = [v.bfloat16().float() if torch.is_tensor(v) else v for v in values]
-            return layer(*inputs, **options).bfloat16()
-
-    return rounded
-
-
-@contextmanager
 def precision(name):
-    with ExitStack() as patches:
-        patches.enter_context(mock.patch.dict(vars(best_hardware()), bf16=name == "bf16"))
-        for layer in () if NATIVE else ("linear", "conv2d", "conv3d", "conv_transpose3d"):
-            emulated = rounding(getattr(functional, layer))
-            patches.enter_context(mock.patch.object(functional, layer, emulated))
-        yield
+    return mock.patch.dict(vars(best_hardware()), bf16=name == "bf16")
 
 
 def study(data, plan, work, cache):
@@ -91,7 +67,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    print(f"bf16 is {'native' if NATIVE else 'emulated'}")
+    if not best_hardware().bf16:
+        parser.error("this machine has no bf16.")
     print(f"Encoder: {least_cosine(data / 'tiles' / 'glioblastoma')}", flush=True)
     for cohort, settings in STUDIES.items():
         with workplace() as work:

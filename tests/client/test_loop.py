@@ -1,3 +1,6 @@
+import random
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -51,3 +54,40 @@ def test_sequence_dropout_leaves_every_slice_a_sequence_that_it_has():
     assert kept.any(1).all()
     assert not (kept & ~present).any()
     assert kept.sum() < present.sum()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_bf16_gives_fp32s_gradients_on_maps_of_any_size(seed):
+    draw, hardware = random.Random(seed), Hardware(best_hardware().device, bf16=True)
+    torch.manual_seed(seed)
+    axes = draw.choice([2, 3, 3])
+    kind = getattr(torch.nn, f"Conv{draw.choice(['', 'Transpose'])}{axes}d")
+    plain = torch.nn.Sequential(kind(8, 16, 3, draw.choice([1, 2]), 1), torch.nn.GroupNorm(2, 16))
+    images = torch.randn(2, 8, *draw.choices([1, 2, 2, 3, 4, 5], k=axes))
+    hardware.place(fast := deepcopy(plain))
+    direction = torch.randn_like(expected := plain(images))
+    with hardware.precision():
+        output = fast(images.to(hardware.device)).float().cpu()
+    (expected * direction).sum().backward()
+    (output * direction).sum().backward()
+    for ours, right in [(output, expected), (fast[0].weight.grad.cpu(), plain[0].weight.grad)]:
+        assert (ours - right).norm() <= 0.05 * right.norm()
+
+
+@pytest.mark.parametrize(("optimiser", "plain"), [("sgd", "SGD"), ("adamw", "AdamW")])
+def test_fused_steps_on_rearranged_weights_are_the_plain_ones(optimiser, plain):
+    torch.manual_seed(0)
+    networks = [first := torch.nn.Conv3d(3, 5, 3), deepcopy(first)]
+    Hardware(torch.device("cpu"), bf16=False).place(first)
+    training = Training(optimiser=optimiser, weight_decay=0.1)
+    options = {"momentum": 0.9} if optimiser == "sgd" else {}
+    optimisers = [
+        loop._optimiser(first.parameters(), training, 0.01),
+        getattr(torch.optim, plain)(networks[1].parameters(), 0.01, weight_decay=0.1, **options),
+    ]
+    for images in torch.randn(3, 2, 3, 5, 5, 5):
+        for network, stepper in zip(networks, optimisers, strict=True):
+            stepper.zero_grad()
+            network(images).square().mean().backward()
+            stepper.step()
+    torch.testing.assert_close(first.weight, networks[1].weight, atol=1e-4, rtol=0)

@@ -7,6 +7,8 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
+from glioma_client.learning.bf16_exceptions import make_exceptions
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -18,6 +20,8 @@ class Hardware:
         network.to(self.device)
         for parameter in network.parameters():
             parameter.data = self.arranged(parameter.data)
+        if self.bf16 and self.device.type == "cpu":
+            make_exceptions(network)
 
     def arranged(self, tensor: Tensor) -> Tensor:
         layouts = {4: torch.channels_last, 5: torch.channels_last_3d}

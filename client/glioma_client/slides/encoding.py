@@ -11,12 +11,14 @@ from timm.layers.norm_act import BatchNormAct2d
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from glioma_client.learning.bf16_exceptions import needs_fp32
 from glioma_client.learning.hardware import best_hardware
 from glioma_common.arrays import Array
 from glioma_common.networks.encoder import Encoder
 
-# A processor is fastest on batches that stay in its cache.
-PIXELS_PER_THREAD = 2 * 224**2
+# A processor is fastest on batches that stay in its cache. In bf16 it is not given packed weights,
+# and a larger batch shares the cost of rearranging them.
+PIXELS_PER_THREAD, PIXELS_PER_BF16_THREAD = 2 * 224**2, 6 * 224**2
 PIXELS_PER_GPU = 64 * 224**2
 
 
@@ -26,16 +28,15 @@ class FastEncoder:
     def __init__(self, encoder: Encoder) -> None:
         self._hardware = hardware = best_hardware()
         on_cpu = hardware.device.type == "cpu"
-        budget = PIXELS_PER_THREAD * torch.get_num_threads() if on_cpu else PIXELS_PER_GPU
+        per_thread = PIXELS_PER_BF16_THREAD if hardware.bf16 else PIXELS_PER_THREAD
+        budget = per_thread * torch.get_num_threads() if on_cpu else PIXELS_PER_GPU
         self._batch = max(1, min(budget, PIXELS_PER_GPU) // encoder.spec.size_px**2)
         pack = on_cpu and not hardware.bf16 and torch.backends.mkldnn.is_available()
         self.trunk_key = f"{encoder.trunk_key()}/{hardware.bf16}" if encoder.has_trunk else None
         self._encoder = _streamlined(encoder, pack_for=self._batch if pack else None)
-        hardware.place(self._encoder)
         if hardware.bf16:
-            for layer in self._encoder.modules():
-                if type(layer) in (nn.Conv2d, nn.Linear):
-                    layer.bfloat16()  # Autocast would convert these again for every batch.
+            _convert_to_bf16(self._encoder)
+        hardware.place(self._encoder)
 
     def trunk(self, patches: Array) -> Array:
         """From uint8 [n, s, s, 3] to what is cached. Without a frozen part, the patches."""
@@ -73,8 +74,7 @@ def as_stored(trunk_output: Tensor) -> Tensor:
 @torch.no_grad()
 def _streamlined(encoder: Encoder, pack_for: int | None) -> Encoder:
     """A copy with BatchNorm folded and convolutions packed, if it gives the same features."""
-    fast, side = deepcopy(encoder).cpu(), encoder.spec.size_px
-    probe = torch.rand(1, 3, side, side, generator=torch.Generator().manual_seed(0))
+    fast, probe = deepcopy(encoder).cpu(), _probe(encoder)
     expected, inputs, norms = _watched(fast, probe)
     # Folding is wrong where another layer reads the same convolution, and the packed operators
     # are not a public part of torch. Neither is worth more than the plain network.
@@ -91,7 +91,21 @@ def _streamlined(encoder: Encoder, pack_for: int | None) -> Encoder:
             fast.set_submodule(conv, layer)
         if (fast(probe) - expected).norm() <= 1e-3 * expected.norm():
             return fast
-    return deepcopy(encoder)
+    return deepcopy(encoder).cpu()
+
+
+@torch.no_grad()
+def _convert_to_bf16(encoder: Encoder) -> None:
+    """Autocast would convert these weights again for every batch."""
+    _, inputs, _ = _watched(encoder, _probe(encoder))
+    for name, layer in encoder.named_modules():
+        if type(layer) is nn.Linear or (name in inputs and not needs_fp32(layer, inputs[name])):
+            layer.bfloat16()
+
+
+def _probe(encoder: Encoder) -> Tensor:
+    side = encoder.spec.size_px
+    return torch.rand(1, 3, side, side, generator=torch.Generator().manual_seed(0))
 
 
 def _watched(
