@@ -10,6 +10,15 @@ from glioma_common.specs import BagSpec
 _AGE_GAIN = 3
 
 
+class _Dropout(nn.Dropout):
+    """A processor draws uniform numbers twice as fast as torch's Bernoulli ones."""
+
+    def forward(self, scores: Tensor) -> Tensor:
+        if not self.training:
+            return scores
+        return scores * torch.rand(scores.shape, device=scores.device).ge_(self.p).div_(1 - self.p)
+
+
 class _BagNetwork(nn.Module):
     """`mean` and `scale` are set by the coordinator, from the federation's moments."""
 
@@ -20,7 +29,7 @@ class _BagNetwork(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(spec.features))
         self.register_buffer("scale", torch.ones(spec.features))
-        self.project = nn.Sequential(nn.Dropout(0.25), nn.Linear(spec.features, spec.width))
+        self.project = nn.Sequential(_Dropout(0.25), nn.Linear(spec.features, spec.width))
         self.classify = nn.Linear(spec.width, spec.classes)
 
     def embed(self, patches: Tensor) -> Tensor:

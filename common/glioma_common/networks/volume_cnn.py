@@ -19,8 +19,11 @@ class VolumeCnn(nn.Module):
             conv1_t_stride=2,
             no_max_pool=True,
             feed_forward=False,
-            norm=("group", {"num_groups": 2}),
         )
+        # MONAI's `norm` would reach only the first layer.
+        for name, layer in list(self.resnet.named_modules()):
+            if isinstance(layer, nn.BatchNorm3d):
+                self.resnet.set_submodule(name, nn.GroupNorm(2, layer.num_features))
         self.head = nn.Sequential(nn.Dropout(0.5), nn.Linear(2 * spec.width, spec.classes))
         self.age = nn.Parameter(torch.zeros(spec.classes))
 
