@@ -102,8 +102,7 @@ def encoder(count, shelf):
     shelf.extend(noise(count, 2048, 7, 7, dtype=np.float16))
 
     def loss(batch):
-        logits = tuning.classifier(tuning.encoder.tail(shelf.stack(batch)))
-        return weighted_entropy(logits, batch.to(DEVICE) % 3, WEIGHTS)
+        return weighted_entropy(tuning(shelf.stack(batch)), batch.to(DEVICE) % 3, WEIGHTS)
 
     return tuning, loss
 

@@ -14,6 +14,10 @@ from support.local import TINY
 
 BIN = Path(sys.executable).parent
 
+# Tests that run as a background job would pass on its deafness to Ctrl-C. Not by `preexec_fn`,
+# whose fork can crash in gRPC's threads.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def command(name, *words, expect=0, timeout=600):
     done = subprocess.run(
@@ -66,8 +70,6 @@ class Background(subprocess.Popen):
                 env=os.environ | environment,
                 stdout=file,
                 stderr=file,
-                # Tests that run as a background job would pass on its deafness to Ctrl-C.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     def output(self):

@@ -27,6 +27,11 @@ class PatchClassifier(nn.Module):
         self.encoder, self.classifier = encoder, nn.Linear(encoder.spec.width, classes)
         best_hardware().place(self)
 
+    def forward(self, inputs: Tensor) -> Tensor:
+        """From the trunk's output, or from pixels if there is no trunk."""
+        logits: Tensor = self.classifier(self.encoder.tail(best_hardware().arranged(inputs)))
+        return logits
+
 
 class PatchSet:
     """With a frozen trunk, each patch is augmented and sent through it only once."""
@@ -60,9 +65,8 @@ class PatchSet:
         device = inputs.device
         if not self.encoder.has_trunk:
             inputs = augment_patches(scaled(inputs))
-        logits = tuning.classifier(tuning.encoder.tail(inputs))
         labels, shares = self._labels[batch].to(device), self._shares[batch].to(device)
-        return weighted_entropy(logits, labels, class_weights, shares)
+        return weighted_entropy(tuning(inputs), labels, class_weights, shares)
 
     def _examples(self, patient: Patient, path: Path, key: str) -> Array:
         slides = patient.intake.slides

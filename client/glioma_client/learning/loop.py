@@ -90,9 +90,9 @@ def _optimiser(
     decay = training.weight_decay
     match training.optimiser:
         case "sgd":
-            return torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay, foreach=True)
+            return torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay, fused=True)
         case "adamw":
-            return torch.optim.AdamW(parameters, rate, weight_decay=decay, foreach=True)
+            return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
         case "adagrad":
             return torch.optim.Adagrad(parameters, rate, weight_decay=decay, foreach=True)
 
