@@ -146,6 +146,20 @@ def test_a_workbook_is_read_as_it_is_shown_and_other_worksheets_are_named(tmp_pa
     assert "ids in '2024' too" in cohort.findings[0].message
 
 
+def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
+    touch(tmp_path, *(f"P{number}/t1.nii" for number in range(1, 5)))
+    worksheet = (book := openpyxl.Workbook()).active
+    rows = [["id", "age", "idh"], [], ["P1", 40, "WT"], ["P2"], [], ["P3", 50], ["P4"]]
+    for row in rows:
+        worksheet.append(row)
+    for cells in ("A1:A2", "C3:C6", "B6:B7"):
+        worksheet.merge_cells(cells)
+    book.save(tmp_path / "cases.xlsx")
+    found = {c.id: (c.entry.age, c.entry.labels) for c in find_cohort(tmp_path, LABELLED).cases}
+    wild = {"idh": "wildtype"}
+    assert found == {"P1": (40, wild), "P2": (None, wild), "P3": (50, wild), "P4": (50, {})}
+
+
 def test_loose_ids_are_matched_only_when_asked(sheet):
     data = sheet("id,idh\nP_01,WT\nP_10,mutant")
     (data / "site.toml").write_text("sheet.loose_ids = true")

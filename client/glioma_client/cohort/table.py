@@ -13,6 +13,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from glioma_client.cohort.findings import proposal, setting, some
+from glioma_client.cohort.merged_cells import fill_merged
 from glioma_client.cohort.settings import SheetSettings
 from glioma_common.errors import GliomaError
 
@@ -73,9 +74,7 @@ def load_table(path: Path, key: str, settings: SheetSettings) -> Table:
     lines = [[cell.strip() for cell in line] for line in lines]
     if not any(map(any, lines)):
         raise GliomaError(f"{path} is empty. Give it a column `{key}`, or remove it.")
-    if (start := _header_index(lines, key)) is None:
-        filled = [sum(map(bool, line)) for line in lines[:_HEADER_WITHIN]]
-        start = next(index for index, count in enumerate(filled) if count >= 0.7 * max(filled))
+    start = _header_row(lines, key)
     header = [_folded(cell) for cell in lines[start]]
     # A trailing separator is no column: a cell under it has been shifted there.
     while header and not header[-1]:
@@ -121,6 +120,13 @@ def _limited(path: Path, lines: Iterable[list[str]]) -> Lines:
 def _header_index(lines: Iterable[list[str]], key: str) -> int | None:
     named = (key in map(_folded, line) for line in islice(lines, _HEADER_WITHIN))
     return next((index for index, found in enumerate(named) if found), None)
+
+
+def _header_row(lines: Lines, key: str) -> int:
+    if (named := _header_index(lines, key)) is not None:
+        return named
+    filled = [sum(map(bool, line)) for line in lines[:_HEADER_WITHIN]]
+    return next((index for index, count in enumerate(filled) if count >= 0.7 * max(filled)), 0)
 
 
 def _text_lines(path: Path, key: str, encoding: str) -> Lines:
@@ -181,7 +187,9 @@ def _excel_lines(path: Path, key: str, worksheet: str | None) -> tuple[Lines, tu
             shown = [name for name in names if results[name].sheet_state == "visible"] or names
             keyed = (name for name in shown if _header_index(lines(name), key) is not None)
             meant = (worksheet,) if worksheet else tuple(keyed) or (shown[0],)
-            return _limited(path, lines(meant[0])), meant
+            read = _limited(path, lines(meant[0]))
+            fill_merged(read, results[meant[0]], _header_row(read, key))
+            return read, meant
     except (GliomaError, OSError):
         raise
     except Exception as error:  # A damaged workbook fails in zipfile, XML or openpyxl.
