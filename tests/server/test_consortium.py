@@ -51,9 +51,12 @@ def test_sites_come_late_hang_and_are_revoked_and_then_consent_to_a_second_study
     running["site-1"].send_signal(signal.SIGSTOP)
     consortium.start("site-3")
     coordinator.wait_for("site-1 missed the deadline")
+    # Too few are then left to go on, so the coordinator is still there to turn site-1 away.
+    running["site-2"].send_signal(signal.SIGSTOP)
     server("revoke", study, "site-1")
     running["site-1"].send_signal(signal.SIGCONT)
     assert "may have been revoked" in running.pop("site-1").finish(expect=1)
+    running["site-2"].send_signal(signal.SIGCONT)
     consortium.weights()
     metrics = json.loads((study / "metrics.json").read_text())
     assert metrics["participation"]["attention"] == list(sites)

@@ -36,7 +36,10 @@ def show_results(results: Results) -> None:
         )
     for reason in dict.fromkeys(results["skipped"].values()):
         stages = [stage for stage, why in results["skipped"].items() if why == reason]
-        say(f"Skipped {', '.join(stages)}: {reason}.")
+        # A name with a colon is a part of a stage, and would blur a list.
+        listed = stages if any(":" in stage for stage in stages) else [", ".join(stages)]
+        for names in listed:
+            say(f"Skipped {names}: {reason}.")
     if kept := results["conclusions"].get("refinement"):
         for conclusion in dict.fromkeys(filter(None, kept)):
             say(f"Refinement {conclusion}.")
