@@ -26,7 +26,7 @@ from support.local import LocalStudy
 STUDIES = {
     "tcga-paired": {"task": "idh", "only": ["slice_cnn", "volume_cnn"], "gan": {"enabled": False}},
     "tcga-slides": {"only": ["prototypes", "attention"]},
-    "brats-2mm": {"task": "segment", "segmenter": {"training": {"rounds": 20, "epochs": 6}}},
+    "brats-2mm": {"task": "segment"},
 }
 
 
@@ -66,15 +66,17 @@ def least_cosine(tiles):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
+    parser.add_argument("--cohorts", nargs="+", choices=STUDIES, default=STUDIES)
+    data = (options := parser.parse_args()).data
     if not best_hardware().bf16:
         parser.error("this machine has no bf16.")
     print(f"Encoder: {least_cosine(data / 'tiles' / 'glioblastoma')}", flush=True)
-    for cohort, settings in STUDIES.items():
+    for cohort in options.cohorts:
+        plan = new_plan(STUDIES[cohort])
         with workplace() as work:
             for name in ("fp32", "bf16"):
                 with precision(name), redirect_stdout(io.StringIO()):
-                    found = study(data / cohort, new_plan(settings), work / name, work / "cache")
+                    found = study(data / cohort, plan, work / name, work / "cache")
                 print(f"{cohort}, {name}: {found}", flush=True)
 
 
