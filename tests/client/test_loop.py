@@ -1,4 +1,5 @@
 import random
+import weakref
 from copy import deepcopy
 
 import numpy as np
@@ -74,20 +75,32 @@ def test_bf16_gives_fp32s_gradients_on_maps_of_any_size(seed):
         assert (ours - right).norm() <= 0.05 * right.norm()
 
 
-@pytest.mark.parametrize(("optimiser", "plain"), [("sgd", "SGD"), ("adamw", "AdamW")])
-def test_fused_steps_on_rearranged_weights_are_the_plain_ones(optimiser, plain):
+def test_a_placed_network_is_freed_as_soon_as_it_is_dropped():
+    network, hardware = torch.nn.Conv3d(2, 2, 3), Hardware(torch.device("cpu"), bf16=True)
+    hardware.place(network)
+    hardware.place(network)
+    weights = weakref.ref(network.weight)
+    del network
+    assert weights() is None
+
+
+@pytest.mark.parametrize(
+    ("optimiser", "plain"), [("sgd", "SGD"), ("adamw", "AdamW"), ("adagrad", "Adagrad")]
+)
+def test_our_steps_are_the_plain_ones_though_a_stream_sits_some_out(optimiser, plain):
     torch.manual_seed(0)
-    networks = [first := torch.nn.Conv3d(3, 5, 3), deepcopy(first)]
-    Hardware(torch.device("cpu"), bf16=False).place(first)
+    ours = torch.nn.ModuleList(torch.nn.Conv3d(3, 5, 3) for _ in range(2))
+    theirs = deepcopy(ours)
+    Hardware(torch.device("cpu"), bf16=False).place(ours)
     training = Training(optimiser=optimiser, weight_decay=0.1)
-    options = {"momentum": 0.9} if optimiser == "sgd" else {}
-    optimisers = [
-        loop._optimiser(first.parameters(), training, 0.01),
-        getattr(torch.optim, plain)(networks[1].parameters(), 0.01, weight_decay=0.1, **options),
-    ]
-    for images in torch.randn(3, 2, 3, 5, 5, 5):
-        for network, stepper in zip(networks, optimisers, strict=True):
+    options = {"weight_decay": 0.1} | ({"momentum": 0.9} if optimiser == "sgd" else {})
+    steppers = {
+        ours: loop._optimiser(list(ours.parameters()), training, 0.01),
+        theirs: getattr(torch.optim, plain)(theirs.parameters(), 0.01, **options),
+    }
+    for used, images in zip([1, 2, 1, 2], torch.randn(4, 2, 3, 5, 5, 5), strict=True):
+        for streams, stepper in steppers.items():
             stepper.zero_grad()
-            network(images).square().mean().backward()
+            sum(stream(images).square().mean() for stream in streams[:used]).backward()
             stepper.step()
-    torch.testing.assert_close(first.weight, networks[1].weight, atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=0)

@@ -1,7 +1,7 @@
 """The layers that a processor runs in fp32, though it has bf16."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -20,13 +20,20 @@ def needs_fp32(layer: nn.Module, input_shape: Sequence[int]) -> bool:
 
 def make_exceptions(network: nn.Module) -> None:
     for layer in network.modules():
-        if isinstance(layer, (*_CONVOLUTIONS, nn.GroupNorm)):
-            vars(layer)["forward"] = partial(_forward, layer)
+        if isinstance(layer, (*_CONVOLUTIONS, nn.GroupNorm)) and not isinstance(layer, _Excepted):
+            # A `forward` bound to the layer would be a cycle, and keep it alive after its round.
+            kind: type = type(layer)
+            layer.__class__ = _excepted(kind)
 
 
-def _forward(layer: nn.Module, x: Tensor, *more: Any, **options: Any) -> Any:
-    forward = partial(type(layer).forward, layer)
-    if not needs_fp32(layer, x.shape):
-        return forward(x, *more, **options)
-    with torch.autocast("cpu", enabled=False):
-        return forward(x.float(), *more, **options)
+class _Excepted(nn.Module):
+    def forward(self, x: Tensor, *more: Any, **options: Any) -> Any:
+        if not needs_fp32(self, x.shape):
+            return super().forward(x, *more, **options)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(x.float(), *more, **options)
+
+
+@cache
+def _excepted(kind: type) -> type:
+    return type(kind.__name__, (_Excepted, kind), {})

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -85,12 +85,15 @@ def learning_rate(training: Training, round_index: int) -> float:
 
 
 def _optimiser(
-    parameters: Iterable[nn.Parameter], training: Training, rate: float
+    parameters: list[nn.Parameter], training: Training, rate: float
 ) -> torch.optim.Optimizer:
     decay = training.weight_decay
     match training.optimiser:
         case "sgd":
-            return torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay, fused=True)
+            sgd = torch.optim.SGD(parameters, rate, momentum=0.9, weight_decay=decay, fused=True)
+            # Fused, it starts these only in its first step, which a rare sequence's stream misses.
+            sgd.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in parameters})
+            return sgd
         case "adamw":
             return torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
         case "adagrad":
