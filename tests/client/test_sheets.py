@@ -6,7 +6,9 @@ import openpyxl
 import pytest
 
 from glioma_client.cohort.folder import find_cohort
+from glioma_client.cohort.settings import SheetSettings
 from glioma_client.cohort.spellings import is_unknown, meaning
+from glioma_client.cohort.table import load_table
 from glioma_common.errors import GliomaError
 from glioma_common.tasks import TASKS
 from support.patients import touch
@@ -158,6 +160,24 @@ def test_a_merged_cell_counts_for_each_of_its_rows(tmp_path):
     found = {c.id: (c.entry.age, c.entry.labels) for c in find_cohort(tmp_path, LABELLED).cases}
     wild = {"idh": "wildtype"}
     assert found == {"P1": (40, wild), "P2": (None, wild), "P3": (50, wild), "P4": (50, {})}
+
+
+def test_a_merged_cell_fills_no_blank_row_no_header_and_no_cell_beside_the_table(tmp_path):
+    worksheet = (book := openpyxl.Workbook()).active
+    header = ["id", "age"]
+    rows = [header, ["P1", 40, None, "legend"], [None, " "], ["P2", 50], header, [None, "years"]]
+    for row in rows:
+        worksheet.append(row)
+    book.save(tmp_path / "plain.xlsx")
+    for cells in ("A2:A3", "D2:E4", "A5:A6"):
+        worksheet.merge_cells(cells)
+    book.save(tmp_path / "merged.xlsx")
+    merged, plain = (
+        load_table(tmp_path / name, "id", SheetSettings()) for name in ("merged.xlsx", "plain.xlsx")
+    )
+    assert [(r.cells, bool(r.fault)) for r in merged.rows] == [
+        (r.cells, bool(r.fault)) for r in plain.rows
+    ]
 
 
 def test_loose_ids_are_matched_only_when_asked(sheet):
