@@ -202,3 +202,8 @@ def test_a_failed_download_says_what_to_do(error, message, hub_holds):
     hub_holds["model.safetensors"] = error.__new__(error)  # Their constructors want a response.
     with pytest.raises(GliomaError, match=message):
         load("resnet50", "default")
+
+
+def test_an_architecture_without_listed_blocks_says_what_to_set():
+    with pytest.raises(GliomaError, match="trained_blocks to 0"):
+        Encoder(*load("poolformerv2_s12", trained_blocks=1))

@@ -158,6 +158,10 @@ def _last_blocks(network: Any, count: int) -> set[str]:
     """The parameters from the last `count` blocks on, by timm's own grouping for layer decay."""
     if not count:
         return set()
+    if not hasattr(network, "group_matcher"):
+        raise GliomaError(
+            'timm does not list this encoder\'s blocks. Set encoder.trained_blocks to 0 or "all".'
+        )
     names = [name for name, _ in network.named_parameters()]
     # The empty name matches no block, so it marks the last group: the final norm and the like.
     named = ((name, None) for name in [*names, ""])
